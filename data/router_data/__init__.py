@@ -1,0 +1,1 @@
+"""Outcome tables: reading them, the public sources and the starter set."""

@@ -1,0 +1,1 @@
+"""Measure routers: metrics, baselines, the judge and reports."""

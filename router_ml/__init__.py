@@ -1,0 +1,41 @@
+"""Decide which LLM answers each request."""
+
+import os
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+from router_ml.errors import BundleError, ConfigError, DataError, NoRouteError, RouterError, UpstreamError
+
+# These libraries call home unless told otherwise before they are imported.
+os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
+os.environ.setdefault("HF_HUB_DISABLE_TELEMETRY", "1")
+os.environ.setdefault("MLFLOW_DISABLE_TELEMETRY", "true")
+os.environ.setdefault("LITELLM_LOCAL_MODEL_COST_MAP", "True")
+
+if TYPE_CHECKING:
+    from router_ml.gate import Gate
+    from router_ml.policy.decision import Decision
+    from router_ml.router import Router
+    from router_ml.scorer import Scorer
+
+_HOMES = {"Decision": "policy.decision", "Gate": "gate", "Router": "router", "Scorer": "scorer"}
+
+__all__ = [
+    "BundleError",
+    "ConfigError",
+    "DataError",
+    "Decision",
+    "Gate",
+    "NoRouteError",
+    "Router",
+    "RouterError",
+    "Scorer",
+    "UpstreamError",
+]
+
+
+def __getattr__(name: str) -> Any:
+    """Import each public class on first use, so that a program pays only for what it calls."""
+    if name not in _HOMES:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    return getattr(import_module(f"{__name__}.{_HOMES[name]}"), name)

@@ -1,0 +1,1 @@
+"""Train routers and export them as bundles."""
