@@ -1,0 +1,223 @@
+"""The outcome table: every kind of evidence about models, one observation to a row."""
+
+import hashlib
+import json
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import asdict, dataclass, field, replace
+from functools import cached_property
+from pathlib import Path
+from typing import Any, NamedTuple, Self
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+import pyarrow.parquet as pq
+
+from router_ml.arrays import Floats, Ints, Mask
+from router_ml.errors import DataError
+from router_ml.files import replacing
+from router_ml.prices import TIERS, Price
+from router_ml.scales import Scale
+
+FORMAT = 1
+METADATA_KEY = b"router_ml.outcomes"
+TEST_FOLDS = (0, 1)
+
+SCHEMA = pa.schema(
+    [
+        ("prompt", pa.dictionary(pa.int32(), pa.large_string())),
+        ("model", pa.string()),
+        ("score", pa.float64()),  # 0 to 1; null is unknown
+        ("opponent", pa.string()),  # when set, score says how far `model` was preferred to it (a tie is 0.5)
+        ("group", pa.string()),
+        ("split", pa.string()),  # "test" rows are never trained on
+        ("cost", pa.float64()),  # US dollars
+        ("input_tokens", pa.float64()),
+        ("output_tokens", pa.float64()),
+        ("latency_ms", pa.float64()),
+        ("propensity", pa.float64()),  # the chance that a live router gave this prompt to this model
+        ("answer", pa.large_string()),
+    ]
+)
+
+
+class Pairs(NamedTuple):
+    """Preferences as parallel arrays: on prompt `row`, column `first` beat column `second` by `score`."""
+
+    row: Ints
+    first: Ints
+    second: Ints
+    score: Floats
+
+
+def fold(prompt: str) -> int:
+    """A prompt's fold, 0 to 9, which depends on its text alone."""
+    return int(hashlib.sha256(prompt.encode("utf-8", "replace")).hexdigest(), 16) % 10
+
+
+@dataclass(frozen=True, eq=False)
+class Outcomes:
+    """An Arrow table of observations, with views by distinct prompt (rows) and model (columns).
+
+    Repeated observations are averaged in the views, and an unknown cell is NaN.
+    """
+
+    table: pa.Table
+    scale: Scale
+    name: str
+    prices: Mapping[str, Price] = field(default_factory=dict)
+    notes: tuple[str, ...] = ()  # what a reader of any figure from this data must know
+
+    @classmethod
+    def from_columns(cls, columns: Mapping[str, Any], scale: Scale, name: str, **details: Any) -> Self:
+        """Build from equal-length lists or arrays, named as in SCHEMA. NaN and absent columns are unknown."""
+        prompts = columns["prompt"]
+        if not isinstance(prompts, pa.Array):
+            prompts = pa.array(prompts, pa.large_string())
+        arrays = [prompts.dictionary_encode()] + [
+            pa.array(columns[column.name], column.type, from_pandas=True)
+            if column.name in columns
+            else pa.nulls(len(prompts), column.type)
+            for column in list(SCHEMA)[1:]
+        ]
+        return cls(pa.table(arrays, schema=SCHEMA), scale, name, **details)
+
+    @classmethod
+    def from_rows(cls, rows: Iterable[Mapping[str, Any]], scale: Scale, name: str, **details: Any) -> Self:
+        """Build from one mapping per observation."""
+        rows = list(rows)
+        columns = {column: [row.get(column) for row in rows] for column in SCHEMA.names}
+        return cls.from_columns(columns, scale, name, **details)
+
+    @classmethod
+    def load(cls, path: Path) -> Self:
+        """Open a table that `save` wrote."""
+        table = pq.read_table(path)
+        details = json.loads(table.schema.metadata[METADATA_KEY])
+        if details["format"] > FORMAT:
+            raise DataError(f"{path} has outcome format {details['format']}. Upgrade router-ml to read it.")
+        prices = {model: Price(**price) for model, price in details["prices"].items()}
+        return cls(table.cast(SCHEMA), details["scale"], details["name"], prices, tuple(details["notes"]))
+
+    def save(self, path: Path) -> None:
+        """Write the table as Parquet, atomically."""
+        prices = {model: asdict(price) for model, price in self.prices.items()}
+        details = {"scale": self.scale, "name": self.name, "prices": prices, "notes": self.notes}
+        table = self.table.replace_schema_metadata({METADATA_KEY: json.dumps({"format": FORMAT, **details})})
+        with replacing(path) as draft:
+            pq.write_table(table, draft, compression="zstd")
+
+    def __len__(self) -> int:
+        return len(self.prompts)
+
+    @cached_property
+    def _prompt_index(self) -> tuple[list[str], Ints, Ints]:
+        """Distinct prompts in order of appearance, each one's first observation, each observation's row."""
+        encoded = self.table["prompt"].combine_chunks()
+        codes, first, rows = np.unique(encoded.indices.to_numpy(), return_index=True, return_inverse=True)
+        order = np.argsort(first)
+        return encoded.dictionary.take(codes[order]).to_pylist(), first[order], np.argsort(order)[rows]
+
+    @property
+    def prompts(self) -> list[str]:
+        return self._prompt_index[0]
+
+    @cached_property
+    def models(self) -> list[str]:
+        named = pc.unique(self.table["model"]).to_pylist() + pc.unique(self.table["opponent"]).to_pylist()
+        models = [model for model in dict.fromkeys(named) if model is not None]
+        return [tier for tier in TIERS if tier in models] if set(models) <= set(TIERS) else models
+
+    @cached_property
+    def groups(self) -> list[str]:
+        """Each prompt's group; empty where it has none."""
+        return list(self.table["group"].take(self._prompt_index[1]).fill_null("").to_pylist())
+
+    @cached_property
+    def is_test(self) -> Mask:
+        """Whether each prompt is held out. One marked observation holds out the whole prompt."""
+        marked = pc.equal(self.table["split"], "test").fill_null(False).to_numpy()
+        return np.bincount(self._prompt_index[2], marked, len(self)) > 0
+
+    def _column_index(self, column: str) -> Ints:
+        return np.asarray(pc.index_in(self.table[column], pa.array(self.models)).fill_null(-1), np.int64)
+
+    def matrix(self, column: str) -> Floats:
+        """The mean of a numeric column for each prompt and model. Preferences are not scores."""
+        values = self.table[column].to_numpy()
+        known = ~np.isnan(values)
+        if column == "score":
+            known &= self._column_index("opponent") < 0
+        shape = len(self), len(self.models)
+        cells = (self._prompt_index[2] * shape[1] + self._column_index("model"))[known]
+        counts = np.bincount(cells, minlength=shape[0] * shape[1])
+        sums = np.bincount(cells, values[known], shape[0] * shape[1])
+        return (sums / np.where(counts, counts, np.nan)).reshape(shape)
+
+    @cached_property
+    def scores(self) -> Floats:
+        return self.matrix("score")
+
+    @cached_property
+    def pairs(self) -> Pairs:
+        second, score = self._column_index("opponent"), self.table["score"].to_numpy()
+        known = (second >= 0) & ~np.isnan(score)
+        return Pairs(*(a[known] for a in (self._prompt_index[2], self._column_index("model"), second, score)))
+
+    @cached_property
+    def digest(self) -> str:
+        """A SHA-256 of the evidence, whatever file held it."""
+        digest = hashlib.sha256(json.dumps([self.scale, self.models, self.prompts]).encode())
+        for array in (self.scores, self.matrix("cost"), self.matrix("output_tokens"), *self.pairs):
+            digest.update(np.nan_to_num(array, nan=-1).tobytes())
+        return digest.hexdigest()
+
+    def where(self, keep: Mask) -> Self:
+        """The observations of the prompts that `keep` marks, with the same columns."""
+        part = replace(self, table=self.table.filter(pa.array(keep[self._prompt_index[2]])))
+        vars(part)["models"] = self.models
+        return part
+
+    def only(self, models: Sequence[str]) -> Self:
+        """The observations that involve these models alone, with columns in this order."""
+        if missing := [model for model in models if model not in self.models]:
+            raise DataError(f"{self.name} has no {', '.join(missing)}. It has: {', '.join(self.models)}.")
+        opponent = pc.field("opponent")
+        keep = pc.field("model").isin(models) & (opponent.is_null() | opponent.isin(models))
+        part = replace(self, table=self.table.filter(keep))
+        vars(part)["models"] = list(models)
+        return part
+
+    def with_test(self, is_test: Mask) -> Self:
+        """The same table with exactly these prompts held out."""
+        split = pc.if_else(pa.array(is_test[self._prompt_index[2]]), "test", "train")
+        return replace(self, table=self.table.set_column(SCHEMA.get_field_index("split"), "split", split))
+
+    def with_default_test(self) -> Self:
+        """Hold out folds 0 and 1, unless the data has a split of its own."""
+        if self.is_test.any():
+            return self
+        return self.with_test(np.isin([fold(prompt) for prompt in self.prompts], TEST_FOLDS))
+
+
+def combine(parts: Sequence[Outcomes]) -> Outcomes:
+    """One table from several. Preferences may join scores; tier labels and graded scores may not mix."""
+    if len(parts) == 1:
+        return parts[0]
+    scales = {part.scale for part in parts}
+    if {"tier", "graded"} <= scales:
+        listing = ", ".join(f"{part.name} ({part.scale})" for part in parts)
+        raise DataError(
+            f"Tier labels and graded scores are different scales, so train them apart: {listing}."
+        )
+    scale = next(iter(scales - {"preference"}), "preference")
+    notes = [note for part in parts for note in part.notes]
+    if len(scales) > 1:
+        notes.append(f"Quality is on the {scale} scale. Preferences inform only the order of the models.")
+    return Outcomes(
+        pa.concat_tables(part.table for part in parts).unify_dictionaries(),
+        scale,
+        " + ".join(part.name for part in parts),
+        {model: price for part in parts for model, price in part.prices.items()},
+        tuple(dict.fromkeys(notes)),
+    )
