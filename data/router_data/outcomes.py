@@ -55,6 +55,12 @@ def fold(prompt: str) -> int:
     return int(hashlib.sha256(prompt.encode("utf-8", "replace")).hexdigest(), 16) % 10
 
 
+def _in_order(named: Iterable[str | None]) -> list[str]:
+    """Each model once: tiers from cheap to premium, other names as they came."""
+    models = [model for model in dict.fromkeys(named) if model is not None]
+    return [tier for tier in TIERS if tier in models] if set(models) <= set(TIERS) else models
+
+
 @dataclass(frozen=True, eq=False)
 class Outcomes:
     """An Arrow table of observations, with views by distinct prompt (rows) and model (columns).
@@ -63,6 +69,7 @@ class Outcomes:
     """
 
     table: pa.Table
+    models: list[str]
     scale: Scale
     name: str
     prices: Mapping[str, Price] = field(default_factory=dict)
@@ -80,7 +87,9 @@ class Outcomes:
             else pa.nulls(len(prompts), column.type)
             for column in list(SCHEMA)[1:]
         ]
-        return cls(pa.table(arrays, schema=SCHEMA), scale, name, **details)
+        table = pa.table(arrays, schema=SCHEMA)
+        named = pc.unique(table["model"]).to_pylist() + pc.unique(table["opponent"]).to_pylist()
+        return cls(table, _in_order(named), scale, name, **details)
 
     @classmethod
     def from_rows(cls, rows: Iterable[Mapping[str, Any]], scale: Scale, name: str, **details: Any) -> Self:
@@ -97,13 +106,15 @@ class Outcomes:
         if details["format"] > FORMAT:
             raise DataError(f"{path} has outcome format {details['format']}. Upgrade router-ml to read it.")
         prices = {model: Price(**price) for model, price in details["prices"].items()}
-        return cls(table.cast(SCHEMA), details["scale"], details["name"], prices, tuple(details["notes"]))
+        models, scale, name, notes = (details[key] for key in ("models", "scale", "name", "notes"))
+        return cls(table.cast(SCHEMA), models, scale, name, prices, tuple(notes))
 
     def save(self, path: Path) -> None:
         """Write the table as Parquet, atomically."""
         prices = {model: asdict(price) for model, price in self.prices.items()}
-        details = {"scale": self.scale, "name": self.name, "prices": prices, "notes": self.notes}
-        table = self.table.replace_schema_metadata({METADATA_KEY: json.dumps({"format": FORMAT, **details})})
+        details = {key: getattr(self, key) for key in ("models", "scale", "name", "notes")}
+        metadata = json.dumps({"format": FORMAT, "prices": prices, **details})
+        table = self.table.replace_schema_metadata({METADATA_KEY: metadata})
         with replacing(path) as draft:
             pq.write_table(table, draft, compression="zstd")
 
@@ -121,12 +132,6 @@ class Outcomes:
     @property
     def prompts(self) -> list[str]:
         return self._prompt_index[0]
-
-    @cached_property
-    def models(self) -> list[str]:
-        named = pc.unique(self.table["model"]).to_pylist() + pc.unique(self.table["opponent"]).to_pylist()
-        models = [model for model in dict.fromkeys(named) if model is not None]
-        return [tier for tier in TIERS if tier in models] if set(models) <= set(TIERS) else models
 
     @cached_property
     def groups(self) -> list[str]:
@@ -174,9 +179,7 @@ class Outcomes:
 
     def where(self, keep: Mask) -> Self:
         """The observations of the prompts that `keep` marks, with the same columns."""
-        part = replace(self, table=self.table.filter(pa.array(keep[self._prompt_index[2]])))
-        vars(part)["models"] = self.models
-        return part
+        return replace(self, table=self.table.filter(pa.array(keep[self._prompt_index[2]])))
 
     def only(self, models: Sequence[str]) -> Self:
         """The observations that involve these models alone, with columns in this order."""
@@ -184,9 +187,7 @@ class Outcomes:
             raise DataError(f"{self.name} has no {', '.join(missing)}. It has: {', '.join(self.models)}.")
         opponent = pc.field("opponent")
         keep = pc.field("model").isin(models) & (opponent.is_null() | opponent.isin(models))
-        part = replace(self, table=self.table.filter(keep))
-        vars(part)["models"] = list(models)
-        return part
+        return replace(self, table=self.table.filter(keep), models=list(models))
 
     def with_test(self, is_test: Mask) -> Self:
         """The same table with exactly these prompts held out."""
@@ -216,6 +217,7 @@ def combine(parts: Sequence[Outcomes]) -> Outcomes:
         notes.append(f"Quality is on the {scale} scale. Preferences inform only the order of the models.")
     return Outcomes(
         pa.concat_tables(part.table for part in parts).unify_dictionaries(),
+        _in_order(model for part in parts for model in part.models),
         scale,
         " + ".join(part.name for part in parts),
         {model: price for part in parts for model, price in part.prices.items()},

@@ -36,12 +36,12 @@ def load() -> Outcomes:
     merged = pinned_paths(REPO, "eval_results/merged/")
     results["gemini-3.1-pro"] = [r for path in merged for r in json.loads(fetch(REPO, path).read_bytes())]
     by_question = {
-        model: {(record["question_id"], record["question"]): record for record in records}
+        model: {(record["question_id"], _prompt(record)): record for record in records}
         for model, records in results.items()
     }
     rows = []
     for question in sorted(set.intersection(*map(set, by_question.values()))):
-        prompt = _prompt(by_question["gemini-3.1-pro"][question])
+        prompt = question[1]
         for model, records in by_question.items():
             record = records[question]
             answer = record.get("model_outputs") or record.get("generated_text") or ""

@@ -54,6 +54,6 @@ def routerbench() -> Outcomes:
                     rows += [
                         {**shared, "model": model, "score": float(record[model]), "cost": float(cost)}
                         for column, cost in record.items()
-                        if (model := column.removesuffix("|total_cost")) != column
+                        if (model := column.removesuffix("|total_cost")) != column and record[model]
                     ]
     return Outcomes.from_rows(rows, "graded", "routerbench", notes=(NOTE,))
