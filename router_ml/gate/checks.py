@@ -1,0 +1,165 @@
+"""Decide whether a pattern's match is real. The heavier libraries load on first use."""
+
+import ipaddress
+import re
+from collections.abc import Callable
+from importlib import import_module
+
+from router_ml.gate.matching import Candidate
+
+Check = Callable[[Candidate], bool]
+
+_PUBLIC_RESOLVERS = {"8.8.8.8", "8.8.4.4", "1.1.1.1", "1.0.0.1", "9.9.9.9", "1.2.3.4"}
+_NOT_A_SECRET = (
+    r"(?i)^[$<{\[%(*]|your|example|placeholder|redacted|changeme|xxxx|\*\*\*|\.\.\.|_here|-here"
+    r"|^(os|process|self|this|config|settings|env|args|req|request|var|secrets|data)\.|\w[(\[]"
+)
+_MACHINE_NUMBER = (
+    r"(\b|_)(order|invoice|tracking|isbn|issn|sku|serial|part|build|version|ticket|doi|seed|trace"
+    r"|timestamp|ts|ean|upc|patent|job|span|po|ref)([ _]?(id|no|number|num|code|1[03]))?"
+    r"( is)?\W{0,5}$"
+)
+
+
+def digits(text: str) -> str:
+    """Keep only the digits."""
+    return re.sub(r"\D", "", text)
+
+
+def passes(*modules: str) -> Check:
+    """Accept a free-standing number that any of these python-stdnum modules finds valid."""
+
+    def check(candidate: Candidate) -> bool:
+        return stands_alone(candidate) and any(_valid(name, candidate.value) for name in modules)
+
+    return check
+
+
+def _valid(module: str, value: str) -> bool:
+    return bool(import_module(f"stdnum.{module}").is_valid(value))
+
+
+def stands_alone(candidate: Candidate) -> bool:
+    """Reject part of a longer number or identifier, and numbers labelled as a machine's."""
+    return not (
+        re.search(r"(\d\.|[0-9a-f]{4}-)$", candidate.before[-5:])
+        or re.match(r"\.\d|-[0-9a-f]{4}", candidate.after)
+        or re.search(_MACHINE_NUMBER, candidate.before[-30:])
+    )
+
+
+def is_identifier(candidate: Candidate) -> bool:
+    """Accept a labelled value with enough digits that is no date, year or amount."""
+    value = candidate.value
+    return len(digits(value)) >= 4 and not re.fullmatch(
+        r"(19|20)\d\d(-\d\d-\d\d|-(19|20)?\d\d)?|\d+\.\d\d?|[1-9]0+", value
+    )
+
+
+def is_card(candidate: Candidate) -> bool:
+    """Accept a Luhn-valid number with an issuer's prefix, even if a security code follows it."""
+    number = digits(candidate.value)
+    if len(set(number)) == 1 or not stands_alone(candidate):
+        return False
+    if not re.match(r"[3-6]|2[2-7]|2131\d{11}$|1800\d{11}$", number):
+        return False
+    groups = re.findall(r"\d+", candidate.value)
+    lengths = {len(number), len(number) - len(groups[-1])}
+    return any(13 <= length <= 19 and _valid("luhn", number[:length]) for length in lengths)
+
+
+def is_iban(candidate: Candidate) -> bool:
+    """Accept an IBAN, ignoring any words that the pattern took in after it."""
+    groups = re.split("[ -]", candidate.value.upper())
+    prefixes = ("".join(groups[:count]) for count in range(len(groups), 0, -1))
+    iban = import_module("stdnum.iban")
+    return any(len(text) >= 15 and iban.is_valid(text, check_country=False) for text in prefixes)
+
+
+def is_international_phone(candidate: Candidate) -> bool:
+    """Accept a number whose length is possible in its country."""
+    import phonenumbers
+
+    if re.search(r"[\d)]$", candidate.before) or re.fullmatch(r"\+\d+\.\d+", candidate.value):
+        return False
+    number = re.sub("^00", "+", candidate.value)
+    readings = number, number.rpartition(" ")[0]
+    return any(phonenumbers.is_possible_number_string(text, "ZZ") for text in readings)
+
+
+def is_national_phone(candidate: Candidate) -> bool:
+    """Accept 9 to 12 grouped digits that are not a date or one row of a table of numbers."""
+    return (
+        9 <= len(digits(candidate.value)) <= 12
+        and len(set(digits(candidate.value))) > 2
+        and stands_alone(candidate)
+        and not re.match(r"\d\d[-./]\d\d[-./](19|20)\d\d\b", candidate.value)
+        and not re.search(r"\d[-:/,]$|\d \d+ $", candidate.before[-12:])
+        and not re.match(r":\d| \d+ \d", candidate.after)
+    )
+
+
+def is_labelled_phone(candidate: Candidate) -> bool:
+    """Accept 7 to 15 digits after a word such as "phone", unless they are a date."""
+    return 7 <= len(digits(candidate.value)) <= 17 and not re.match(
+        r"(19|20)\d\d-(\d\d-\d\d|(19|20)\d\d)\b|\d\d?[-./]\d\d?[-./](19|20)\d\d\b|[1-9]0+$",
+        candidate.value,
+    )
+
+
+def is_personal_ip(candidate: Candidate) -> bool:
+    """Accept a host's public address, or a private one that is said to be someone's."""
+    try:
+        address = ipaddress.ip_address(candidate.value)
+    except ValueError:
+        return False
+    if (
+        address.is_loopback
+        or address.is_multicast
+        or address.is_link_local
+        or candidate.value in _PUBLIC_RESOLVERS
+        or candidate.value.startswith(("0.", "255."))
+        or re.match(r"\.\d|/([12]?\d|48|56|64)\b", candidate.after)
+        or (
+            re.search(r"(\d\.|[a-z]/|\bv|(version|section|build|release|==)\W{0,4})$", candidate.before)
+            and not candidate.before.endswith("ip/")
+        )
+    ):
+        return False
+    if re.match(r"10\.|192\.168\.|172\.(1[6-9]|2\d|3[01])\.|f[cd]", candidate.value):
+        owner = r"\b(user|customer|employee|log(ged|in)|sign(ed|-in)|his|her|their|my (home )?ip)"
+        return bool(re.search(owner, f"{candidate.before} {candidate.after}"))
+    return True
+
+
+def is_email(candidate: Candidate) -> bool:
+    """Reject file names such as logo@2x.png, Git remotes and mailboxes that are nobody's."""
+    return not re.search(
+        r"(?i)^(git|no-?reply|do-?not-?reply)@|\.(png|jpe?g|svg|gif|webp|js|css|service)$",
+        candidate.value,
+    )
+
+
+def is_secret(candidate: Candidate) -> bool:
+    """Reject placeholders and references to a secret that is kept elsewhere."""
+    return not re.search(_NOT_A_SECRET, candidate.value)
+
+
+def is_random_secret(candidate: Candidate) -> bool:
+    """Accept a value that mixes letters and digits, as generated keys do."""
+    value = candidate.value
+    return is_secret(candidate) and len(digits(value)) >= 2 and not value.isdigit()
+
+
+def is_password(candidate: Candidate) -> bool:
+    """Accept a literal after "password": quoted, or with a digit or symbol that no word has."""
+    value = candidate.value.rstrip(".!?)")
+    if not is_secret(candidate) or re.fullmatch(r"(?i)\d\d?[-+].*|sha-?\d+|[a-z_]+\.[a-z_.]+", value):
+        return False
+    if re.search(r"[\d!@#$%^&*+]", value):
+        return True
+    quoted = candidate.before.endswith(("'", '"')) and candidate.after.startswith(("'", '"'))
+    assigned = re.search(r"\w=$", candidate.before) and value.isalpha()
+    return bool(quoted or assigned) and not re.search(
+        r"(?i)pass|pwd|^(str|string|none|null|true|false|text|required)$", value
+    )

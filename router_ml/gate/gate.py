@@ -1,0 +1,133 @@
+"""The gate: runs every detector over every field, and remembers the fields it has seen."""
+
+import hashlib
+import re
+import threading
+from collections.abc import Callable, Iterable, Sequence
+
+import re2
+
+from router_ml.errors import DataError
+from router_ml.gate.findings import CLASS_OF_KIND, CONTEXT_KINDS, Finding, Scan, Span
+from router_ml.gate.matching import Rule, RuleSet
+from router_ml.gate.normalize import normalize, restore_positions
+from router_ml.gate.request import Field, read_fields
+from router_ml.gate.rules import BUILT_IN_RULES
+from router_ml.gate.settings import GateSettings
+
+Detector = Callable[[str], list[Span]]
+
+_REMEMBERED_FIELDS = 8192
+_FINDINGS_PER_KIND = 20  # in one field
+
+
+class Gate:
+    """Finds sensitive data in text and in requests. One instance serves any number of threads."""
+
+    def __init__(self, settings: GateSettings, models: Sequence[Detector]) -> None:
+        self.settings = settings
+        self._models = models
+        self._rules = RuleSet([*BUILT_IN_RULES, *_phrase_rules("term", settings.terms)])
+        self._patterns = RuleSet([Rule("pattern", regex) for regex in settings.patterns])
+        self._allowed = RuleSet(_phrase_rules("allowed", settings.allow))
+        self._seen: dict[bytes, tuple[Span, ...]] = {}
+        self._lock = threading.Lock()
+
+    @classmethod
+    def load(cls, settings: GateSettings | None = None) -> "Gate":
+        """Load the patterns, the tagger and, if the settings ask for it, Presidio."""
+        settings = settings or GateSettings()
+        return cls(settings, [])
+
+    def scan(self, text: str) -> Scan:
+        """Scan one text, at its full length."""
+        if not isinstance(text, str):
+            raise DataError(f"Gate.scan takes text, not {type(text).__name__}. Use scan_request.")
+        return self.scan_request(text)
+
+    def scan_request(self, body: object, confidential: bool = False) -> Scan:
+        """Scan every key and value of a JSON-like body. `confidential` is the caller's own flag."""
+        findings = [
+            Finding(CLASS_OF_KIND[kind], kind, field.path, start, end)
+            for field in read_fields(body, self.settings.max_characters)
+            for kind, start, end in self._recall(field)
+        ]
+        if not any(_identifies_someone(finding) for finding in findings):
+            findings = [finding for finding in findings if finding.kind not in CONTEXT_KINDS]
+        if confidential:
+            findings.append(Finding("confidential", "caller_flag"))
+        return Scan(tuple(findings))
+
+    def _recall(self, field: Field) -> tuple[Span, ...]:
+        if field.text is None:
+            return (Span("attachment", 0, 0),)
+        prefix = f'"{field.label}": "' if field.label else ""
+        text = f'{prefix}{field.text}"' if prefix else field.text
+        content = f"{field.plumbing:d}{len(prefix)} {text}".encode(errors="surrogatepass")
+        digest = hashlib.sha256(content).digest()
+        with self._lock:
+            spans = self._seen.pop(digest, None)
+        if spans is None:
+            spans = tuple(
+                Span(kind, max(0, start - len(prefix)), min(len(field.text), end - len(prefix)))
+                for kind, start, end in self._detect(text, field.plumbing)
+                if end > len(prefix)
+            )
+        with self._lock:
+            self._seen[digest] = spans
+            if len(self._seen) > _REMEMBERED_FIELDS:
+                del self._seen[next(iter(self._seen))]
+        return spans
+
+    def _detect(self, text: str, plumbing: bool) -> list[Span]:
+        plain = normalize(text)
+        spans = self._rules.find(plain)
+        if not plumbing:
+            spans += [span for model in self._models for span in model(plain)]
+        if self.settings.patterns:
+            spans += self._patterns.find(plain)
+        if spans and self.settings.allow:
+            spans = _outside(spans, self._allowed.find(plain), len(plain))
+        if plain != text:
+            spans = restore_positions(text, spans) if spans else []
+            if self.settings.patterns:  # they may spell out what normalising folds away
+                spans += self._patterns.find(text)
+        return _merge(spans)
+
+
+def _phrase_rules(kind: str, phrases: Sequence[str]) -> list[Rule]:
+    """Match whole phrases, whatever their case, accents and separators."""
+    regexes = []
+    for phrase in phrases:
+        plain = normalize(phrase).strip()
+        body = r"[\s_-]*".join(re2.escape(word) for word in re.split(r"(?<=\w)[\s_-]+(?=\w)", plain))
+        left, right = (
+            r"(?:\b|_)" if end.isascii() and end.isalnum() else "" for end in (plain[0], plain[-1])
+        )
+        regexes.append(f"{left}{body}{right}")
+    longest_first = sorted(regexes, key=len, reverse=True)
+    return [Rule(kind, f"(?i){'|'.join(longest_first)}")] if regexes else []
+
+
+def _identifies_someone(finding: Finding) -> bool:
+    return finding.kind not in CONTEXT_KINDS and finding.data_class in ("pii", "financial", "phi")
+
+
+def _outside(spans: Iterable[Span], allowed: Iterable[Span], length: int) -> list[Span]:
+    """Drop the spans that lie wholly within allowed phrases."""
+    covered = bytearray(length)
+    for _, start, end in allowed:
+        covered[start:end] = b"\1" * (end - start)
+    return [span for span in spans if covered.find(0, span.start, span.end) >= 0]
+
+
+def _merge(spans: Iterable[Span]) -> list[Span]:
+    """Join overlapping spans of one kind, and keep the first few of each kind."""
+    by_kind: dict[str, list[Span]] = {}
+    for span in sorted(spans):
+        kept = by_kind.setdefault(span.kind, [])
+        if kept and span.start <= kept[-1].end:
+            kept[-1] = kept[-1]._replace(end=max(span.end, kept[-1].end))
+        elif len(kept) < _FINDINGS_PER_KIND:
+            kept.append(span)
+    return sorted((span for kept in by_kind.values() for span in kept), key=lambda span: span.start)
