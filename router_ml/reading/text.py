@@ -1,0 +1,35 @@
+"""Open a user's text file, and quote from it in an error."""
+
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from itertools import islice
+from pathlib import Path
+from typing import TextIO
+
+from router_ml.errors import DataError
+
+
+@contextmanager
+def open_text(path: Path) -> Iterator[TextIO]:
+    """The file as UTF-8 text, with or without a byte-order mark."""
+    try:
+        with path.open(encoding="utf-8-sig") as file:
+            yield file
+    except OSError as error:
+        raise DataError(f"Cannot read {path}: {error.strerror}.") from error
+    except UnicodeDecodeError as error:
+        with path.open(encoding="utf-8", errors="replace") as file:
+            line = next((number for number, text in enumerate(file, 1) if "\ufffd" in text), 1)
+        raise DataError(f"{path}, line {line}: this is not UTF-8 text. Save the file as UTF-8.") from error
+
+
+def quoted(value: object) -> str:
+    """A value, short and with control characters escaped."""
+    text = str(value)
+    return repr(text if len(text) <= 60 else f"{text[:57]}...")
+
+
+def listed(values: Iterable[object], most: int = 12) -> str:
+    """The first few values, each quoted."""
+    shown = [quoted(value) for value in islice(values, most + 1)]
+    return ", ".join(shown if len(shown) <= most else [*shown[:most], "..."]) or "none"
