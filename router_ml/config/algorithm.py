@@ -1,0 +1,96 @@
+"""The `algorithm` block: which scorer chooses among the models that are left."""
+
+from typing import Any, Literal, Self
+
+from pydantic import Field, ValidationInfo, field_validator, model_validator
+
+from router_ml.config.block import Block, ConfigPath, Name, OneOrMore, SettingError, beside_config
+from router_ml.config.cards import Endpoint
+
+
+class TrainedSettings(Block):
+    bundle: ConfigPath
+    threads: int = Field(default=1, ge=1)
+    providers: OneOrMore[Name] | None = None
+
+
+class EmbeddingsEndpoint(Endpoint):
+    """An OpenAI-compatible embeddings server."""
+
+    name: Name = "the embeddings endpoint"
+    model: Name
+    timeout_s: float | None = Field(default=2, gt=0)
+
+
+class DescriptionSettings(Block):
+    """vLLM Semantic Router's `router_dc` block, with our additions below its keys."""
+
+    temperature: float = Field(default=0.07, gt=0)
+    min_similarity: float = Field(default=0.3, ge=0, le=1)
+    require_descriptions: bool = False
+    use_capabilities: bool = True
+    dimension_size: int | None = None
+    use_query_contrastive: bool = True
+    use_model_contrastive: bool = True
+
+    min_cosine: float = Field(default=-1, ge=-1, le=1)
+    default: Name | None = None
+    encoder: Name | None = None
+    endpoint: EmbeddingsEndpoint | None = None
+
+    @field_validator("encoder")
+    @classmethod
+    def _folder_or_hub_name(cls, name: str | None, info: ValidationInfo) -> str | None:
+        if name and ((folder := beside_config(name, info)).exists() or name.startswith((".", "~"))):
+            return str(folder.absolute())
+        return name
+
+    @model_validator(mode="after")
+    def _one_encoder(self) -> Self:
+        if self.encoder and self.endpoint:
+            raise SettingError(("endpoint",), "set either `encoder` or `endpoint`, not both")
+        return self
+
+
+class HeuristicSettings(Block):
+    mid_from_tokens: int = Field(default=50, ge=0)
+    premium_above_tokens: int = Field(default=500, ge=0)
+    harder: OneOrMore[Name] = (
+        "analyse", "analyze", "architect", "architecture", "compare", "critique", "debug", "derive", "design",
+        "evaluate", "implement", "optimise", "optimize", "proof", "prove", "refactor", "root cause",
+        "step by step", "step-by-step", "trade-off", "trade-offs", "tradeoffs",
+    )  # fmt: skip
+    easier: OneOrMore[Name] = (
+        "classify", "convert", "define", "extract", "format", "proofread", "reformat", "rephrase",
+        "spell", "summarise", "summarize", "tl;dr", "translate", "yes or no",
+    )  # fmt: skip
+
+
+class LlmSettings(Block):
+    model: Name
+    timeout_s: float = Field(default=2, gt=0)
+
+
+class Algorithm(Block):
+    type: Literal["trained", "router_dc", "heuristic", "llm"] = "heuristic"
+    trained: TrainedSettings | None = None
+    router_dc: DescriptionSettings | None = None
+    heuristic: HeuristicSettings = Field(default_factory=HeuristicSettings)
+    llm: LlmSettings | None = None
+
+    @model_validator(mode="before")
+    @classmethod
+    def _infer_type(cls, block: Any) -> Any:
+        """Without `type`, the block that is present decides."""
+        if not isinstance(block, dict):
+            return block
+        present = [name for name in ("trained", "llm", "heuristic", "router_dc") if name in block]
+        return {"type": present[0], **block} if present else block
+
+    @model_validator(mode="after")
+    def _has_settings(self) -> Self:
+        if self.type == "trained" and self.trained is None:
+            raise SettingError(("type",), "add `trained: {bundle: FOLDER}` beside it")
+        if self.type == "llm" and self.llm is None:
+            raise SettingError(("type",), "add `llm: {model: CARD_NAME}` beside it")
+        return self

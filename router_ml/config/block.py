@@ -1,0 +1,59 @@
+"""What every block of the configuration shares."""
+
+from collections.abc import Iterable
+from difflib import get_close_matches
+from pathlib import Path
+from typing import Annotated, Any, Literal, TypeVar
+
+from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, StringConstraints, ValidationInfo
+
+from router_ml.gate import DATA_CLASSES
+
+Location = tuple[str | int, ...]
+Item = TypeVar("Item")
+
+
+class Block(BaseModel):
+    """A mapping in router.yaml. Unknown keys are errors."""
+
+    model_config = ConfigDict(
+        extra="forbid", frozen=True, allow_inf_nan=False, coerce_numbers_to_str=True, defer_build=True
+    )
+
+
+class SettingError(ValueError):
+    """Raised by a validator to blame a key below the block that it validates."""
+
+    def __init__(self, location: Location, message: str) -> None:
+        super().__init__(message)
+        self.location = location
+
+
+def suggestion(word: object, choices: Iterable[str]) -> str:
+    """A sentence that offers the closest choice, or lists them all."""
+    known = list(choices)
+    if close := get_close_matches(str(word), known, n=1):
+        return f"Did you mean '{close[0]}'?"
+    return f"Choose from: {', '.join(known)}."
+
+
+def beside_config(path: Path | str, info: ValidationInfo) -> Path:
+    """Read a relative path from the folder of the configuration file."""
+    return Path((info.context or {}).get("folder", ""), Path(path).expanduser())
+
+
+def _known_class(name: str) -> str:
+    if name not in DATA_CLASSES:
+        raise ValueError(f"'{name}' is not a data class. {suggestion(name, DATA_CLASSES)}")
+    return name
+
+
+def _listed(value: Any) -> Any:
+    return [value] if isinstance(value, str) else value
+
+
+Tier = Literal["cheap", "mid", "premium"]
+Name = Annotated[str, StringConstraints(strip_whitespace=True, min_length=1)]
+DataClass = Annotated[str, AfterValidator(_known_class)]
+ConfigPath = Annotated[Path, AfterValidator(beside_config)]
+OneOrMore = Annotated[tuple[Item, ...], BeforeValidator(_listed)]

@@ -1,0 +1,111 @@
+"""Read router.yaml. Each mistake is reported with its line and, where there is one, the likely fix."""
+
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+from typing import Any, get_args
+
+import yaml
+from pydantic import BaseModel, ValidationError
+from pydantic_core import ErrorDetails
+
+from router_ml.config.block import Location, SettingError, suggestion
+from router_ml.config.root import RouterConfig
+from router_ml.errors import ConfigError
+
+MAX_VALUES = 200_000
+MAX_DEPTH = 32
+
+
+def load_config(path: str | Path) -> RouterConfig:
+    """Read and validate a configuration file. Relative paths in it start from its folder."""
+    path = Path(path)
+    try:
+        loader = yaml.SafeLoader(path.read_bytes())
+        root = loader.get_single_node()
+        if not isinstance(root, yaml.MappingNode):
+            raise ConfigError(f"{path} holds no configuration. `router-ml init` writes one to start from.")
+        lines = _line_numbers(root, path)
+        document = loader.construct_document(root)
+    except OSError as error:
+        raise ConfigError(f"Cannot read {path}: {error.strerror}. `router-ml init` writes one.") from error
+    except yaml.MarkedYAMLError as error:
+        line = error.problem_mark.line + 1 if error.problem_mark else 1
+        raise ConfigError(f"{path}, line {line}: not valid YAML: {error.problem}") from None
+    except (yaml.YAMLError, ValueError, RecursionError) as error:
+        raise ConfigError(f"{path} is not valid YAML: {error}") from None
+    return _validate(document, path.absolute().parent, str(path), lines)
+
+
+def parse_config(document: Mapping[str, Any], folder: str | Path = ".") -> RouterConfig:
+    """Validate a configuration that is already in memory."""
+    return _validate(dict(document), Path(folder).absolute(), "configuration", {})
+
+
+def _validate(document: Any, folder: Path, source: str, lines: Mapping[Location, int]) -> RouterConfig:
+    try:
+        return RouterConfig.model_validate(document, context={"folder": folder})
+    except ValidationError as failure:
+        errors = failure.errors()
+        # A list whose only item is wrong is also reported as too short, which would mislead.
+        errors = [error for error in errors if error["type"] != "too_short"] or errors
+        # Not chained: pydantic's own message quotes the values, which may be API keys.
+        raise ConfigError("\n".join(_describe(error, source, lines) for error in errors)) from None
+
+
+def _line_numbers(root: yaml.Node, path: Path) -> dict[Location, int]:
+    """The line of every key and item. A repeated key is an error, since YAML would keep only the last."""
+    lines: dict[Location, int] = {}
+    pending: list[tuple[Location, yaml.Node]] = [((), root)]
+    while pending:
+        location, node = pending.pop()
+        if len(location) > MAX_DEPTH or len(lines) > MAX_VALUES:
+            raise ConfigError(f"{path} is nested over {MAX_DEPTH} deep or holds over {MAX_VALUES:,} values.")
+        for key, line, child in _children(node):
+            place = (*location, key)
+            if place in lines:
+                raise ConfigError(f"{path}, line {line}: '{key}' is already set on line {lines[place]}.")
+            lines[place] = line
+            pending.append((place, child))
+    return lines
+
+
+def _children(node: yaml.Node) -> Iterator[tuple[str | int, int, yaml.Node]]:
+    if isinstance(node, yaml.MappingNode):
+        yield from ((str(key.value), key.start_mark.line + 1, value) for key, value in node.value)
+    elif isinstance(node, yaml.SequenceNode):
+        yield from ((index, item.start_mark.line + 1, item) for index, item in enumerate(node.value))
+
+
+def _describe(error: ErrorDetails, source: str, lines: Mapping[Location, int]) -> str:
+    location, message = error["loc"], error["msg"].removeprefix("Value error, ")
+    if isinstance(cause := error.get("ctx", {}).get("error"), SettingError):
+        location += cause.location
+    elif error["type"] == "extra_forbidden":
+        message = f"unknown key. {suggestion(location[-1], _keys_at(location[:-1]))}"
+    elif error["type"] == "missing":
+        message = "this key is required"
+    elif error["type"] in ("model_type", "dict_type"):
+        message = "should be a block of `key: value` lines"
+    elif error["type"] == "tuple_type":
+        message = "should be a list"
+    key = "".join(f"[{part}]" if isinstance(part, int) else f".{part}" for part in location).lstrip(".")
+    # The second form finds blocks that were pasted at the top level.
+    places = (location[start:end] for end in range(len(location), 0, -1) for start in (0, 1))
+    line = next((f", line {lines[place]}" for place in places if place in lines), "")
+    return f"{source}{line}: {key}: {message}"
+
+
+def _keys_at(location: Location) -> list[str]:
+    """The keys that the block at this place may have."""
+    block: type[BaseModel] = RouterConfig
+    for part in location:
+        if isinstance(part, str) and part in block.model_fields:
+            block = next(_blocks_in(block.model_fields[part].annotation), block)
+    return [field.alias or name for name, field in block.model_fields.items()]
+
+
+def _blocks_in(annotation: Any) -> Iterator[type[BaseModel]]:
+    for argument in get_args(annotation):
+        yield from _blocks_in(argument)
+    if not get_args(annotation) and isinstance(annotation, type) and issubclass(annotation, BaseModel):
+        yield annotation

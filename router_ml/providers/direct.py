@@ -1,0 +1,126 @@
+"""Calls to OpenAI-compatible servers. No retries, redirects, cookies or proxies from the environment."""
+
+import asyncio
+from collections.abc import AsyncGenerator, AsyncIterator
+from contextlib import asynccontextmanager
+from typing import Any
+
+import aiohttp
+import orjson
+
+from router_ml.config.cards import Endpoint
+from router_ml.providers.address import OPENAI_API, api_key
+from router_ml.providers.failures import CallError, status_error
+
+MAX_REPLY_BYTES = 64 * 2**20
+_MAX_DETAIL_CHARACTERS = 2000
+
+_sessions: dict[asyncio.AbstractEventLoop, tuple[aiohttp.ClientSession, object]] = {}
+
+
+async def complete(endpoint: Endpoint, body: dict[str, Any]) -> Any:
+    async with _post(endpoint, "chat/completions", body) as response:
+        return _parse(endpoint, await _read(endpoint, response))
+
+
+async def embed(endpoint: Endpoint, body: dict[str, Any]) -> Any:
+    async with _post(endpoint, "embeddings", body) as response:
+        return _parse(endpoint, await _read(endpoint, response))
+
+
+async def stream(endpoint: Endpoint, body: dict[str, Any]) -> AsyncGenerator[Any]:
+    """The data of each server-sent event, up to [DONE] or the end of the reply."""
+    async with _post(endpoint, "chat/completions", body) as response:
+        data = bytearray()
+        async for line in _lines(endpoint, response):
+            if line.startswith(b"data:"):
+                data += line[5:]
+                _limit(endpoint, data)
+            elif data and not line:
+                if data.strip() == b"[DONE]":
+                    return
+                yield _parse(endpoint, data)
+                data.clear()
+
+
+@asynccontextmanager
+async def _post(endpoint: Endpoint, path: str, body: dict[str, Any]) -> AsyncIterator[aiohttp.ClientResponse]:
+    headers = {"Content-Type": "application/json"}
+    if key := api_key(endpoint):
+        headers["Authorization"] = f"Bearer {key}"
+    url = f"{endpoint.api_base or OPENAI_API}/{path}"
+    data = orjson.dumps({**body, "model": (endpoint.model or "").removeprefix("openai/")})
+    session = await _session()
+    try:
+        async with session.post(url, data=data, headers=headers, allow_redirects=False) as response:
+            if response.status != 200:
+                detail = _error_detail(await _read(endpoint, response))
+                raise status_error(
+                    endpoint.name, response.status, detail, response.headers.get("Retry-After")
+                )
+            yield response
+    except (aiohttp.ClientError, aiohttp.http.HttpProcessingError) as error:
+        message = f"the connection to {endpoint.name} failed ({type(error).__name__})"
+        raise CallError("connection", message, detail=str(error)) from None
+
+
+async def _read(endpoint: Endpoint, response: aiohttp.ClientResponse) -> bytearray:
+    content = bytearray()
+    while piece := await response.content.readany():
+        content += piece
+        _limit(endpoint, content)
+    return content
+
+
+async def _lines(endpoint: Endpoint, response: aiohttp.ClientResponse) -> AsyncIterator[bytearray]:
+    """Unlike aiohttp's own line reader, this takes an event as long as a whole reply."""
+    pending = bytearray()
+    while piece := await response.content.readany():
+        pending += piece
+        _limit(endpoint, pending)
+        if b"\n" in piece:
+            *lines, pending = pending.split(b"\n")
+            for line in lines:
+                yield line.rstrip(b"\r")
+
+
+def _limit(endpoint: Endpoint, content: bytearray) -> None:
+    if len(content) > MAX_REPLY_BYTES:
+        raise CallError("malformed", f"{endpoint.name} sent more than {MAX_REPLY_BYTES // 2**20} MB")
+
+
+def _parse(endpoint: Endpoint, content: bytearray) -> Any:
+    try:
+        return orjson.loads(content)
+    except orjson.JSONDecodeError:
+        raise CallError("malformed", f"{endpoint.name} sent a reply that is not JSON") from None
+
+
+def _error_detail(content: bytearray) -> str:
+    try:
+        detail = str(orjson.loads(content)["error"]["message"])
+    except (orjson.JSONDecodeError, LookupError, TypeError):
+        detail = content.decode(errors="replace")
+    return detail[:_MAX_DETAIL_CHARACTERS]
+
+
+async def _session() -> aiohttp.ClientSession:
+    """The running loop's pool of connections."""
+    loop = asyncio.get_running_loop()
+    if loop not in _sessions:
+        owner = _own_session(loop)
+        _sessions[loop] = (await anext(owner), owner)
+    return _sessions[loop][0]
+
+
+async def _own_session(loop: asyncio.AbstractEventLoop) -> AsyncIterator[aiohttp.ClientSession]:
+    """A loop closes its open generators as it shuts down, so nobody has to close the session."""
+    try:
+        async with aiohttp.ClientSession(
+            connector=aiohttp.TCPConnector(limit=0, keepalive_timeout=4),  # uvicorn hangs up after 5 s
+            timeout=aiohttp.ClientTimeout(total=None, sock_connect=10),
+            cookie_jar=aiohttp.DummyCookieJar(),
+        ) as session:
+            yield session
+    finally:
+        _sessions.pop(loop, None)

@@ -1,0 +1,74 @@
+"""Calls to every other provider, through LiteLLM with its own retries off."""
+
+from collections.abc import AsyncGenerator, Iterator
+from contextlib import contextmanager
+from typing import Any
+
+import litellm
+
+from router_ml.config.cards import Endpoint
+from router_ml.providers.address import api_key
+from router_ml.providers.failures import CallError, status_error
+
+litellm.suppress_debug_info = True
+
+# LiteLLM takes request fields and its own settings (api_base, fallbacks, callbacks) as the same keyword
+# arguments. Only these reach it, so that a request cannot send itself somewhere else.
+REQUEST_FIELDS = frozenset(
+    {
+        "audio", "frequency_penalty", "function_call", "functions", "logit_bias", "logprobs",
+        "max_completion_tokens", "max_tokens", "messages", "modalities", "n", "parallel_tool_calls",
+        "prediction", "presence_penalty", "prompt_cache_key", "reasoning_effort", "response_format",
+        "safety_identifier", "seed", "service_tier", "stop", "store", "stream", "stream_options",
+        "temperature", "thinking", "tool_choice", "tools", "top_k", "top_logprobs", "top_p", "user",
+        "verbosity", "web_search_options",
+    }
+)  # fmt: skip
+
+
+async def complete(endpoint: Endpoint, body: dict[str, Any]) -> Any:
+    arguments = _arguments(endpoint, body)
+    with _translated_errors(endpoint):
+        return (await litellm.acompletion(**arguments)).model_dump()
+
+
+async def embed(endpoint: Endpoint, body: dict[str, Any]) -> Any:
+    arguments = _arguments(endpoint, {})
+    with _translated_errors(endpoint):
+        return (await litellm.aembedding(**arguments, input=body["input"])).model_dump()
+
+
+async def stream(endpoint: Endpoint, body: dict[str, Any]) -> AsyncGenerator[Any]:
+    arguments = _arguments(endpoint, body)
+    with _translated_errors(endpoint):
+        chunks = await litellm.acompletion(**arguments)
+        try:
+            async for chunk in chunks:
+                yield chunk.model_dump()
+        finally:
+            await chunks.aclose()
+
+
+def _arguments(endpoint: Endpoint, body: dict[str, Any]) -> dict[str, Any]:
+    return {
+        **{field: value for field, value in body.items() if field in REQUEST_FIELDS},
+        "model": endpoint.model,
+        "api_base": endpoint.api_base,
+        "api_key": api_key(endpoint),
+        "num_retries": 0,
+        "max_retries": 0,
+        "fallbacks": None,
+    }
+
+
+@contextmanager
+def _translated_errors(endpoint: Endpoint) -> Iterator[None]:
+    try:
+        yield
+    except litellm.UnsupportedParamsError as error:
+        message = f"{endpoint.name} does not take one of the request's fields"
+        raise CallError("unfit", message, status=400, detail=str(error)) from None
+    except Exception as error:  # noqa: BLE001 (LiteLLM's errors have no common base)
+        headers = getattr(error, "litellm_response_headers", None) or {}
+        status = getattr(error, "status_code", None) or 500
+        raise status_error(endpoint.name, status, str(error), headers.get("retry-after")) from None
