@@ -1,0 +1,79 @@
+"""manifest.json: everything about a bundle that is not weights."""
+
+import hashlib
+import json
+from typing import Any, Literal
+
+from pydantic import BaseModel
+
+from router_ml.choice import Chooser
+from router_ml.prices import Price
+from router_ml.promise import OperatingPoint, Promise
+from router_ml.scales import CostBasis, Scale
+
+FORMAT = 1
+
+Kind = Literal["classifier", "dual-encoder", "static", "knn"]
+
+
+class Probe(BaseModel, frozen=True):
+    """A text and the quality that the graph gave for it at export."""
+
+    text: str
+    quality: list[float]
+
+
+class Manifest(BaseModel, frozen=True):
+    format: int = FORMAT
+    version: str = ""  # a hash of all the other fields, which hold the other files' checksums
+    kind: Kind
+    models: list[str]
+    premium: str
+    scale: Scale
+    cost_basis: CostBasis
+    prices: dict[str, Price]  # empty when the cost basis is "calls"
+    max_tokens: int
+    long_prompt_tokens: float
+    promise: Promise = Promise()
+    operating_point: OperatingPoint | None = None
+    precision: str
+    data: str
+    data_hash: str
+    settings: dict[str, Any] = {}
+    figures: dict[str, float] = {}
+    notes: list[str] = []
+    probes: list[Probe] = []
+    checksums: dict[str, str] = {}
+
+    def chooser(self) -> Chooser:
+        return Chooser.for_pool(self.models, self.premium, self.prices, self.long_prompt_tokens)
+
+    def describe_point(self) -> str:
+        """The operating point in plain words."""
+        point = self.operating_point
+        if point is None:
+            return "The router is not calibrated, so every request goes to the premium model."
+        if point.weight is None:
+            advice = (
+                f"About {point.more_rows:,} more scored prompts would help: give them to `router-ml calibrate`."
+                if point.more_rows
+                else "More rows like these are unlikely to help: ask to keep less, or add a better cheap model."
+            )
+            return (
+                f"{point.rows:,} calibration rows support no saving that would {self.promise}, "
+                f"so every request goes to {self.premium}. {advice}"
+            )
+        saved = "of premium calls" if self.cost_basis == "calls" else "of the cost"
+        kept = "" if point.kept is None else f" and keeps {point.kept:.1%} of {self.premium}'s quality"
+        words = (
+            f"Set to {self.promise}. On {point.rows:,} calibration rows it saves {point.saving:.1%} {saved}"
+            f"{kept}, sending {point.premium_share:.1%} of requests to {self.premium}."
+        )
+        if unmeasured := ", ".join(self.models[column] for column in point.unmeasured):
+            words += f" For {unmeasured} this is an estimate, until `router-ml calibrate` sees its scores."
+        return words
+
+
+def version_of(fields: dict[str, Any]) -> str:
+    """The version that a manifest with these JSON fields must carry."""
+    return hashlib.sha256(json.dumps(fields | {"version": ""}, sort_keys=True).encode()).hexdigest()[:12]

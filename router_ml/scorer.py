@@ -1,0 +1,166 @@
+"""Load a bundle and score prompts with it."""
+
+import copy
+from collections.abc import Iterable, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from functools import partial
+from os import PathLike
+from pathlib import Path
+from typing import Self
+
+import numpy as np
+
+from router_ml.arrays import Floats, Ints, Mask
+from router_ml.bundle import Bundle
+from router_ml.choice import Estimates
+from router_ml.errors import BundleError, ConfigError
+from router_ml.manifest import Manifest
+from router_ml.messages import Prompt, request_text
+from router_ml.preparation import Preparer
+from router_ml.prices import Price, estimate_tokens
+from router_ml.promise import solve
+from router_ml.sessions import open_session
+
+PROBE_TOLERANCE = 0.03
+
+# A graph's outputs. `estimates` is each column's quality, each column's answer length, then novelty,
+# which passes 1 for a prompt unlike those in training. `embedding` is the vector that the columns read.
+ESTIMATES, EMBEDDING = "estimates", "embedding"
+
+
+class Scorer:
+    """A trained router. It is safe to share between threads, and it contacts nothing.
+
+    The graph runs once for each prompt, so that a result never depends on the rest of its batch.
+    """
+
+    def __init__(self, bundle: Bundle, threads: int = 1, providers: Sequence[str] | None = None) -> None:
+        if threads < 1:
+            raise ConfigError(f"threads must be at least 1, not {threads}.")
+        self._threads, self._providers = threads, providers
+        self._session = open_session(bundle.graph, providers=providers)
+        self._prepare = Preparer(bundle.tokenizer, bundle.manifest.max_tokens)
+        self._outputs = [ESTIMATES, EMBEDDING] if bundle.manifest.kind == "dual-encoder" else [ESTIMATES]
+        self._adopt(bundle)
+
+    def _adopt(self, bundle: Bundle) -> None:
+        self.bundle = bundle
+        self.chooser = bundle.manifest.chooser()
+        point = bundle.manifest.operating_point
+        self.weight = point.weight if point else None
+
+    @classmethod
+    def load(
+        cls, path: str | PathLike[str], threads: int = 1, providers: Sequence[str] | None = None
+    ) -> Self:
+        """Open a bundle and verify its checksums and probes.
+
+        `threads` is how many prompts of a batch are scored at once. `providers` names ONNX Runtime's
+        execution providers in order of preference.
+        """
+        scorer = cls(Bundle.read(Path(path)), threads, providers)
+        for probe in scorer.manifest.probes:
+            if not np.allclose(scorer.predict([probe.text])[0], probe.quality, rtol=0, atol=PROBE_TOLERANCE):
+                raise BundleError(
+                    f"The bundle {path} gives other answers on this machine than at export. "
+                    "Use the CPU execution provider, or train again with `--precision fp32`."
+                )
+        return scorer
+
+    def __reduce__(self) -> tuple[type[Self], tuple[Bundle, int, Sequence[str] | None]]:
+        """Travel to worker processes as the bundle, since a session cannot."""
+        return type(self), (self.bundle, self._threads, self._providers)
+
+    @property
+    def manifest(self) -> Manifest:
+        return self.bundle.manifest
+
+    @property
+    def models(self) -> list[str]:
+        """The columns."""
+        return list(self.manifest.models)
+
+    @property
+    def premium(self) -> str:
+        return self.manifest.premium
+
+    def predict(self, texts: Iterable[Prompt]) -> Floats:
+        """The expected quality, 0 to 1, of each text (rows) on each column."""
+        return self.estimate(texts).quality
+
+    def predict_cost(self, texts: Iterable[Prompt]) -> Floats:
+        """The expected US dollars of each text on each column; NaN if the bundle knows no prices."""
+        costs = self.costs(self.estimate(texts))
+        return costs if self.manifest.prices else np.full_like(costs, np.nan)
+
+    def select(self, text: Prompt) -> str:
+        """The column chosen at the operating point."""
+        return self.manifest.models[self.choose(self.estimate([text]))[0]]
+
+    def embed(self, texts: Iterable[Prompt]) -> Floats:
+        """Unit vectors. A dual encoder puts requests and model descriptions in one space."""
+        return np.array([found[0] for found in self._run([EMBEDDING], _requests(texts))])
+
+    def estimate(self, texts: Iterable[Prompt]) -> Estimates:
+        """Everything that the graph says about each text."""
+        requests, columns = _requests(texts), len(self.manifest.models)
+        found = self._run(self._outputs, requests)
+        values = np.array([outputs[0] for outputs in found], np.float64).reshape(-1, 2 * columns + 1)
+        return Estimates(
+            values[:, :columns],
+            values[:, columns:-1],
+            np.array([estimate_tokens(text) for text in requests], np.float64),
+            values[:, -1] > 1,
+            np.array([outputs[1] for outputs in found]) if EMBEDDING in self._outputs else None,
+        )
+
+    def _run(self, outputs: list[str], texts: list[str]) -> list[list[Floats]]:
+        if self._threads == 1 or len(texts) < 2:
+            return [self._session.run(outputs, self._prepare(text)) for text in texts]
+        share = -(-len(texts) // self._threads)
+        alone = copy.copy(self)
+        alone._threads = 1
+        with ThreadPoolExecutor(self._threads) as pool:
+            parts = (texts[start : start + share] for start in range(0, len(texts), share))
+            return [found for part in pool.map(partial(alone._run, outputs), parts) for found in part]
+
+    def __copy__(self) -> Self:
+        """Another view of the same session."""
+        view = object.__new__(type(self))
+        view.__dict__.update(self.__dict__)
+        return view
+
+    def costs(self, estimates: Estimates) -> Floats:
+        """Expected US dollars, or premium calls if the bundle knows no prices."""
+        return self.chooser.costs(estimates)
+
+    def choose(self, estimates: Estimates, allowed: Mask | None = None) -> Ints:
+        """The index of each prompt's column, among those that `allowed` marks."""
+        return self.chooser.choose(estimates, self.weight, allowed)
+
+    def rank(self, estimates: Estimates, allowed: Mask | None = None) -> Ints:
+        """The indices of the allowed columns for each prompt, best first."""
+        usable = self.chooser.offered if allowed is None else self.chooser.offered & allowed
+        utility = self.chooser.utility(estimates, self.weight, allowed)
+        return np.argsort(-utility, axis=1, kind="stable")[:, : np.count_nonzero(usable)]
+
+    def priced(self, prices: Mapping[str, Price]) -> Self:
+        """A view that chooses among these columns alone, with the promise solved again at these prices."""
+        manifest, evidence = self.manifest, self.bundle.evidence
+        if not prices or not prices.keys() <= set(manifest.models):
+            raise ConfigError(f"Give prices for some of the bundle's columns: {', '.join(manifest.models)}.")
+        if dict(prices) == manifest.prices or evidence is None:
+            return self
+        expected = dict(zip(manifest.models, np.nanmean(evidence.estimates.quality, axis=0), strict=True))
+        premium = manifest.premium if manifest.premium in prices else max(prices, key=expected.__getitem__)
+        basis = "assumed" if manifest.cost_basis == "calls" else manifest.cost_basis
+        bundle = self.bundle.changed(prices=dict(prices), premium=premium, cost_basis=basis)
+        view = copy.copy(self)
+        view._adopt(
+            bundle.changed(operating_point=solve(manifest.promise, evidence, bundle.manifest.chooser()))
+        )
+        return view
+
+
+def _requests(texts: Iterable[Prompt]) -> list[str]:
+    return [texts] if isinstance(texts, str) else [request_text(text) for text in texts]
