@@ -20,6 +20,9 @@ from router_ml.config.block import (
 )
 from router_ml.config.cards import ModelCard
 from router_ml.config.dispatch import DispatchSettings
+from router_ml.config.experiments import Experiments
+from router_ml.config.gateway import GatewaySettings
+from router_ml.config.ledger import BudgetSettings, LedgerSettings
 from router_ml.config.rules import Plan, Rule
 from router_ml.errors import ConfigError
 from router_ml.gate import GateSettings
@@ -52,7 +55,10 @@ class RouterConfig(Block):
     default_plan: Name | None = None
     rules: tuple[Rule, ...] = ()
     dispatch: DispatchSettings = Field(default_factory=DispatchSettings)
-    ledger: Name | None = None
+    ledger: LedgerSettings = Field(default_factory=LedgerSettings)
+    budgets: BudgetSettings = Field(default_factory=BudgetSettings)
+    experiments: Experiments = Field(default_factory=Experiments)
+    gateway: GatewaySettings = Field(default_factory=GatewaySettings)
 
     _folder: Path = PrivateAttr(default=Path())
 
@@ -115,10 +121,17 @@ class RouterConfig(Block):
             yield ("algorithm", "llm", "model"), self.algorithm.llm.model
         if self.algorithm.router_dc and self.algorithm.router_dc.default:
             yield ("algorithm", "router_dc", "default"), self.algorithm.router_dc.default
+        if self.experiments.baseline:
+            yield ("experiments", "baseline", "model"), self.experiments.baseline.model
+        if self.experiments.shadow:
+            yield ("experiments", "shadow"), self.experiments.shadow
 
     def _plan_references(self) -> Iterator[tuple[Location, str]]:
         if self.default_plan:
             yield ("default_plan",), self.default_plan
+        for index, key in enumerate(self.gateway.keys):
+            if key.plan:
+                yield ("gateway", "keys", index, "plan"), key.plan
         for index, rule in enumerate(self.rules):
             for name in rule.when.plan:
                 yield ("rules", index, "when", "plan"), name

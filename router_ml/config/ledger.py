@@ -1,0 +1,37 @@
+"""The `ledger` and `budgets` blocks."""
+
+from typing import Any, Literal
+
+from pydantic import Field, model_validator
+
+from router_ml.config.block import Block, Name
+
+
+class LedgerSettings(Block):
+    url: Name | None = Field(default=None, repr=False)
+    store_prompts: bool = False
+
+    @model_validator(mode="before")
+    @classmethod
+    def _bare_url(cls, block: Any) -> Any:
+        return {"url": block} if block is None or isinstance(block, str) else block
+
+
+class Limits(Block):
+    """US dollars for each UTC day and month."""
+
+    day: float | None = Field(default=None, ge=0)
+    month: float | None = Field(default=None, ge=0)
+
+
+class BudgetSettings(Block):
+    """`tenant` and `user` apply to each one. An entry in `tenants` or `users` replaces the limits it sets."""
+
+    tenant: Limits = Field(default_factory=Limits)
+    user: Limits = Field(default_factory=Limits)
+    tenants: dict[Name, Limits] = Field(default_factory=dict)
+    users: dict[Name, Limits] = Field(default_factory=dict)
+    when_spent: Literal["downgrade", "refuse"] = "downgrade"
+    cheap_share: float = Field(default=0.1, ge=0, lt=1)
+    answer_tokens: int = Field(default=4096, gt=0)
+    lease_s: float = Field(default=60, ge=1)

@@ -1,0 +1,123 @@
+"""Open the ledger's database and bring its schema up to date."""
+
+import sqlite3
+import threading
+import time
+from pathlib import Path
+
+import orjson
+from sqlalchemy import URL, Connection, Engine, create_engine, event, inspect, make_url
+from sqlalchemy.exc import ArgumentError, DBAPIError
+
+from router_ml.errors import ConfigError, RouterError, needs_extra
+
+DEFAULT_URL = "sqlite:///router.db"
+REVISION = "0001"
+VERSION_TABLE = "router_ml_version"
+WAIT_S = 10
+_LOCK_KEY = int.from_bytes(b"routerml")
+_migrating = threading.Lock()  # Alembic keeps the running migration in a global.
+
+
+class LedgerError(RouterError):
+    """The ledger cannot be read or written."""
+
+
+def locate(url: str | None, folder: Path) -> URL:
+    """The database's full address. A relative SQLite path starts from `folder`."""
+    advice = "`ledger` must be sqlite:///FILE or postgresql://USER:PASSWORD@HOST/DATABASE."
+    try:
+        address = make_url(url or DEFAULT_URL)
+    except (ArgumentError, ValueError):
+        raise ConfigError(advice) from None
+    if address.get_backend_name() in ("postgresql", "postgres"):
+        return address.set(drivername="postgresql+psycopg")
+    if address.get_backend_name() != "sqlite" or address.database in (None, "", ":memory:"):
+        raise ConfigError(advice)
+    return URL.create("sqlite", database=str((folder / Path(address.database or "").expanduser()).absolute()))
+
+
+def connect(url: str | None, folder: Path = Path(), *, create: bool = True) -> Engine:
+    """An engine on the ledger at the latest schema. With `create=False`, a missing ledger is an error."""
+    address = locate(url, folder)
+    if address.drivername == "sqlite":
+        _ensure_file(Path(address.database or ""), create)
+    engine = _engine(address)
+    try:
+        with engine.begin() as connection:
+            _migrate(connection, create)
+    except BaseException as error:
+        engine.dispose()
+        if isinstance(error, DBAPIError):
+            raise LedgerError(f"Cannot open the ledger at {address}: {error.orig}") from None
+        raise
+    return engine
+
+
+def lock(connection: Connection) -> None:
+    """Shut out every other writer that locks, until this transaction ends. It must come before any write."""
+    if connection.dialect.name == "sqlite":
+        connection.exec_driver_sql("BEGIN IMMEDIATE")
+    else:
+        connection.exec_driver_sql(f"SELECT pg_advisory_xact_lock({_LOCK_KEY})")
+
+
+def _ensure_file(path: Path, create: bool) -> None:
+    if path.exists():
+        return
+    if not create:
+        raise LedgerError(f"There is no ledger at {path}. One is made when the first request is served.")
+    try:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.touch(mode=0o600)
+    except OSError as error:
+        raise LedgerError(f"Cannot create the ledger at {path}: {error.strerror}.") from None
+
+
+def _engine(address: URL) -> Engine:
+    on_sqlite = address.drivername == "sqlite"
+    waits = {"connect_timeout": WAIT_S, "tcp_user_timeout": 3000 * WAIT_S}
+    with needs_extra("postgres"):
+        engine = create_engine(
+            address,
+            connect_args={"timeout": WAIT_S} if on_sqlite else waits,
+            json_serializer=lambda value: orjson.dumps(value).decode(),
+            json_deserializer=orjson.loads,
+            hide_parameters=True,
+        )
+    if on_sqlite:
+        event.listen(engine, "connect", _write_ahead)
+    return engine
+
+
+def _write_ahead(connection: sqlite3.Connection, _: object) -> None:
+    """A commit then survives a killed process without waiting for the disk, and readers block nobody."""
+    deadline = time.monotonic() + WAIT_S
+    while True:
+        try:
+            connection.execute("PRAGMA journal_mode=WAL")
+            break
+        except sqlite3.OperationalError as error:  # SQLite does not wait for this lock by itself.
+            if error.sqlite_errorcode != sqlite3.SQLITE_BUSY or time.monotonic() > deadline:
+                raise
+            time.sleep(0.01)
+    connection.execute("PRAGMA synchronous=NORMAL")
+
+
+def _migrate(connection: Connection, create: bool) -> None:
+    found = None
+    if inspect(connection).has_table(VERSION_TABLE):
+        found = connection.exec_driver_sql(f"SELECT version_num FROM {VERSION_TABLE}").scalar()
+    if found == REVISION:
+        return
+    if found is None and not create:
+        raise LedgerError(f"{connection.engine.url} holds no ledger yet.")
+    if found is not None and found > REVISION:
+        raise LedgerError(f"The ledger has schema {found}, and this router-ml knows {REVISION}. Upgrade it.")
+    from alembic import command, config
+
+    settings = config.Config(attributes={"connection": connection})
+    settings.set_main_option("script_location", f"{__package__}:migrations")
+    with _migrating:
+        lock(connection)
+        command.upgrade(settings, REVISION)

@@ -1,0 +1,92 @@
+"""The ledger as a request sees it. Whatever has been awaited here is committed."""
+
+import time
+from collections.abc import Awaitable, Callable, Sequence
+from functools import partial
+from typing import Any, TypeVar
+
+from sqlalchemy import Connection, Engine
+
+from router_ml.ledger import budgets, feedback, records
+from router_ml.ledger.budgets import Account, Reservation
+from router_ml.ledger.database import LedgerError
+from router_ml.ledger.overrides import active_overrides
+from router_ml.ledger.records import AttemptRecord, DecisionRecord, Entry
+from router_ml.ledger.writer import Job, Writer
+
+Result = TypeVar("Result")
+OVERRIDES_FRESH_S = 1.0
+
+
+class Ledger:
+    """Serves any number of event loops. Several processes may share the database."""
+
+    def __init__(self, engine: Engine) -> None:
+        self.url = engine.url
+        self._held: dict[str, Reservation] = {}
+        self._renewed_at = 0.0
+        self._overrides: dict[str, int] = {}
+        self._overrides_until = 0.0
+        self._writer = Writer(engine, self._renewal)
+
+    def require(self) -> None:
+        """Raise while the database is away, so that nothing is spent that cannot be recorded."""
+        if self._writer.failing:
+            raise LedgerError("The ledger is unavailable.")
+
+    async def reserve(self, claim: Reservation) -> float | Account:
+        """The dollars granted, or the account that cannot afford the claim. `record` settles a grant."""
+        granted: float | Account = await self._writer.submit(Job(budgets.reserve, claim, exclusive=True))
+        if not isinstance(granted, Account):
+            self._held[claim.id] = claim
+        return granted
+
+    def record(
+        self, decision: DecisionRecord, attempt: AttemptRecord | None = None, held: Reservation | None = None
+    ) -> Awaitable[None]:
+        """Write the decision as it stands, with its latest attempt and that attempt's charge.
+
+        The write is queued at once, so a cancelled request is recorded without waiting.
+        """
+        entry = Entry(dict(vars(decision)), attempt, held)
+        written = self._writer.submit(Job(records.write_entries, entry, exclusive=bool(held), keep=True))
+        if held:
+            self._held.pop(held.id, None)
+        return written
+
+    async def add_outcome(self, outcome: feedback.Outcome) -> feedback.Receipt:
+        return await self._call(partial(feedback.add_outcome, outcome=outcome), exclusive=True)
+
+    async def replay(self, replay_id: str, tenant: str | None) -> dict[str, Any] | None:
+        return await self._call(partial(records.read_replay, replay_id=replay_id, tenant=tenant))
+
+    async def last_model(self, digests: Sequence[str], since: float) -> str | None:
+        return await self._call(partial(records.last_model, digests=digests, since=since))
+
+    async def used_dollars(self, accounts: Sequence[Account]) -> dict[str, float]:
+        return await self._call(partial(budgets.used_dollars, accounts=accounts), exclusive=True)
+
+    async def overrides(self) -> dict[str, int]:
+        """The override on each tier, as of at most a second ago."""
+        if time.monotonic() > self._overrides_until:
+            self._overrides = await self._call(active_overrides)
+            self._overrides_until = time.monotonic() + OVERRIDES_FRESH_S
+        return self._overrides
+
+    def close(self) -> None:
+        self._writer.close()
+
+    def _call(self, query: Callable[[Connection], Result], *, exclusive: bool = False) -> Awaitable[Result]:
+        return self._writer.submit(Job(_each, query, exclusive))
+
+    def _renewal(self) -> list[Job]:
+        """Keep this process's reservations alive, however long their streams run."""
+        claims = list(self._held.values())
+        if not claims or time.monotonic() - self._renewed_at < claims[0].lease_s / 4:
+            return []
+        self._renewed_at = time.monotonic()
+        return [Job(_each, partial(budgets.renew, claims=claims), exclusive=True)]
+
+
+def _each(connection: Connection, queries: Sequence[Callable[[Connection], Any]]) -> list[Any]:
+    return [query(connection) for query in queries]

@@ -1,0 +1,138 @@
+"""Decisions and attempts: what is kept of each request, and how it is written and read back."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from functools import cache
+from typing import Any, Literal, NamedTuple
+
+from sqlalchemy import Connection, Insert, bindparam, select
+from sqlalchemy.dialects import postgresql, sqlite
+
+from router_ml.ledger import budgets
+from router_ml.ledger.tables import attempts, decisions, outcomes
+
+Status = Literal[
+    "ok",  # answered in full
+    "failed",  # no model gave an answer, or the stream broke
+    "dropped",  # the caller hung up
+    "refused",  # a constraint or a budget left no model
+    "routed",  # only the decision was asked for
+    "pending",  # in progress, or its process was killed
+]
+Arm = Literal[
+    "router",
+    "baseline",  # in the A/B sample, even where a constraint kept the baseline model away
+    "shadow",  # one model serves everything
+    "named",  # the caller asked for a model
+]
+
+
+@dataclass(kw_only=True)
+class DecisionRecord:
+    """One request. It is filled in as the request goes on."""
+
+    replay_id: str
+    at: float
+    tenant: str = ""
+    user: str = ""
+    plan: str | None = None
+    feature: str | None = None
+    status: Status = "pending"
+    arm: Arm = "router"
+
+    # The router's own choice, before any arm, override, conversation, exploration or fallback.
+    chosen_model: str | None = None
+    chosen_tier: str | None = None
+    chosen_column: str | None = None
+    reasons: Sequence[str] = ()
+    scores: Mapping[str, float] = field(default_factory=dict)
+    classes: Sequence[str] = ()  # the gate's data classes
+    bundle_version: str | None = None
+    override_id: int | None = None  # the quality-floor override that moved this request up
+    explored: bool = False  # the model was drawn at random
+    propensity: float | None = None  # the chance that `model` was tried first; None if it was a fallback
+
+    # The model that answered, and the tokens of its answer.
+    model: str | None = None
+    tier: str | None = None
+    column: str | None = None
+    input_tokens: int = 0
+    output_tokens: int = 0
+    cached_tokens: int = 0
+
+    attempts: int = 0
+    cost: float = 0.0  # of all attempts
+    chosen_cost: float | None = None  # the answer's tokens at the price of `chosen_model`
+    premium_cost: float | None = None  # the answer's tokens at the premium model's price
+    latency_ms: float = 0.0
+    conversation: str | None = None  # a digest by which the next turn finds this one
+    prompt: str | None = None  # the text that was scored, if the operator stores it and it is not sensitive
+
+
+@dataclass(frozen=True, kw_only=True)
+class AttemptRecord:
+    """One call to one model. `status` is "ok", "dropped" or a `FailureKind`."""
+
+    replay_id: str
+    number: int  # from 1
+    at: float
+    model: str
+    tier: str | None = None
+    status: str = "ok"
+    input_tokens: int = 0
+    output_tokens: int = 0
+    cached_tokens: int = 0
+    estimated: bool = False  # the server reported no token counts
+    cost: float = 0.0
+    latency_ms: float = 0.0
+
+
+class Entry(NamedTuple):
+    """What is committed together: a decision as it stands, its latest attempt, and that attempt's charge."""
+
+    decision: Mapping[str, Any]
+    attempt: AttemptRecord | None
+    reservation: budgets.Reservation | None
+
+
+_ADD_ATTEMPT = attempts.insert()
+_LAST_MODEL = (
+    select(decisions.c.model)
+    .where(decisions.c.conversation.in_(bindparam("digests")), decisions.c.at >= bindparam("since"))
+    .order_by(decisions.c.at.desc())
+    .limit(1)
+)
+
+
+def write_entries(connection: Connection, entries: Sequence[Entry]) -> Sequence[None]:
+    connection.execute(_put_decision(connection.dialect.name), [entry.decision for entry in entries])
+    if rows := [vars(entry.attempt) for entry in entries if entry.attempt]:
+        connection.execute(_ADD_ATTEMPT, rows)
+    if charges := [(held, attempt.cost if attempt else 0.0) for _, attempt, held in entries if held]:
+        budgets.settle(connection, charges)
+    return [None] * len(entries)
+
+
+@cache
+def _put_decision(dialect: str) -> Insert:
+    insert = (sqlite if dialect == "sqlite" else postgresql).insert(decisions)
+    changes = {column.name: column for column in insert.excluded if column.name != "replay_id"}
+    statement: Insert = insert.on_conflict_do_update(index_elements=["replay_id"], set_=changes)
+    return statement
+
+
+def last_model(connection: Connection, digests: Sequence[str], since: float) -> str | None:
+    """The model that last answered in a conversation."""
+    return connection.scalar(_LAST_MODEL, {"digests": digests, "since": since})
+
+
+def read_replay(connection: Connection, replay_id: str, tenant: str | None) -> dict[str, Any] | None:
+    """A decision with its attempts and outcomes. Given a tenant, only that tenant's records exist."""
+    row = connection.execute(select(decisions).where(decisions.c.replay_id == replay_id)).mappings().first()
+    if row is None or tenant not in (None, row["tenant"]):
+        return None
+    replay = {name: value for name, value in row.items() if name != "conversation"}
+    for table in (attempts, outcomes):
+        query = select(table).where(table.c.replay_id == replay_id).order_by(table.c.at)
+        replay[table.name] = [dict(row) for row in connection.execute(query).mappings()]
+    return replay
