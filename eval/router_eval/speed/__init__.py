@@ -1,0 +1,1 @@
+"""Speed benchmarks. Each module is one command that measures us beside a peer in one run."""
