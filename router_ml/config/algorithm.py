@@ -1,5 +1,6 @@
 """The `algorithm` block: which scorer chooses among the models that are left."""
 
+from pathlib import Path
 from typing import Any, Literal, Self
 
 from pydantic import Field, ValidationInfo, field_validator, model_validator
@@ -41,8 +42,9 @@ class DescriptionSettings(Block):
     @field_validator("encoder")
     @classmethod
     def _folder_or_hub_name(cls, name: str | None, info: ValidationInfo) -> str | None:
-        if name and ((folder := beside_config(name, info)).exists() or name.startswith((".", "~"))):
-            return str(folder.absolute())
+        """A mistyped folder is not looked up on the hub: anything that begins like a path is one."""
+        if name and (name.startswith((".", "~")) or beside_config(Path(name).parts[0], info).exists()):
+            return str(beside_config(name, info).absolute())
         return name
 
     @model_validator(mode="after")

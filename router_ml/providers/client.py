@@ -15,7 +15,7 @@ from router_ml.messages import content_text
 from router_ml.providers.address import is_direct, require_address
 from router_ml.providers.catalog import price_of
 from router_ml.providers.failures import CallError, HeldBackError
-from router_ml.providers.screening import Screened, screen
+from router_ml.providers.screening import Screened, data_objection, screen
 from router_ml.providers.usage import Usage, message_text, read_usage
 
 
@@ -43,7 +43,7 @@ class Providers:
 
     def __init__(self, config: RouterConfig) -> None:
         self.gate = Gate.load(config.gate)
-        self._refused = frozenset(config.gate.refuse)
+        self._refused = config.gate.refuse
         self._offline = config.offline
         self._timeout_s = config.dispatch.timeout_s
 
@@ -58,10 +58,8 @@ class Providers:
 
     def objection(self, endpoint: Endpoint, request: Screened) -> str | None:
         """Why the request may not be sent to the endpoint, or None when it may."""
-        if refused := request.classes & self._refused:
-            return f"`gate.refuse` lists {', '.join(sorted(refused))}"
-        if barred := endpoint.barred(request.classes):
-            return f"it is not `local`, and its `accepts` lacks {', '.join(barred)}"
+        if objection := data_objection(endpoint, request.classes, self._refused):
+            return objection
         if self._offline and not endpoint.local:
             return "`offline` allows only local models"
         return None
@@ -128,7 +126,7 @@ class Providers:
 
     async def _admit(self, endpoint: Endpoint, request: Screened) -> ModuleType:
         if objection := self.objection(endpoint, request):
-            raise HeldBackError(f"Nothing was sent to {endpoint.name}: {objection}.")
+            raise HeldBackError(f"nothing was sent to {endpoint.name} ({objection})")
         return await self.prepare(endpoint)
 
 

@@ -1,12 +1,13 @@
 """A request body together with what the gate found in it."""
 
 import json
-from collections.abc import Mapping
-from dataclasses import dataclass
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass, field
 from typing import Any
 
 import orjson
 
+from router_ml.config.cards import Endpoint
 from router_ml.errors import DataError, RouterError
 from router_ml.gate import Gate, Scan
 from router_ml.providers.failures import HeldBackError
@@ -18,10 +19,19 @@ class Screened:
 
     body: dict[str, Any]
     scan: Scan
+    classes: frozenset[str] = field(init=False)
 
-    @property
-    def classes(self) -> frozenset[str]:
-        return self.scan.classes
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "classes", self.scan.classes)
+
+
+def data_objection(endpoint: Endpoint, classes: Collection[str], refused: Collection[str]) -> str | None:
+    """Why text of these classes may not go to the endpoint, or None when it may."""
+    if listed := [name for name in refused if name in classes]:
+        return f"`gate.refuse` lists {', '.join(listed)}"
+    if barred := endpoint.barred(classes):
+        return f"not `local`, and `accepts` lacks {', '.join(barred)}"
+    return None
 
 
 def screen(gate: Gate, body: Mapping[str, Any], *, confidential: bool) -> Screened:

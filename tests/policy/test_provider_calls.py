@@ -78,7 +78,7 @@ def test_a_reply_of_another_shape_is_malformed(server, raw):
 
 def test_a_slow_server_times_out(server):
     server.respond = Reply(delay=5)
-    with pytest.raises(CallError, match="within 0.05 s"):
+    with pytest.raises(CallError, match="did not answer within"):
         complete(*connect(server), timeout_s=0.05)
 
 

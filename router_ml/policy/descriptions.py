@@ -1,0 +1,145 @@
+"""The description selector: a request goes to the card whose description is most like it.
+
+With q the request's vector, m_i a card's and τ the temperature, as in vLLM Semantic Router's `router_dc`:
+
+    s_i = sigmoid(cos(q, m_i) / τ)        P_i = softmax((s − max s) / τ)_i
+
+The sigmoid saturates, so cards are ranked on the cosine, which gives the same order without the ties.
+"""
+
+import threading
+import time
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+
+import numpy as np
+
+from router_ml.arrays import Floats
+from router_ml.config import ModelCard, RouterConfig, load_config
+from router_ml.config.algorithm import DescriptionSettings
+from router_ml.errors import ConfigError
+from router_ml.messages import Prompt, request_text
+from router_ml.policy.encoders import Encoder, RemoteEncoder, local_encoder
+from router_ml.policy.pool import answering_cards
+from router_ml.providers import CallError, HeldBackError, Providers, Screened
+
+
+@dataclass(frozen=True, slots=True)
+class Match:
+    """`matched` is false when no card was close enough, and `model` is then the default."""
+
+    model: str
+    matched: bool
+    reason: str
+    scores: Mapping[str, float] = field(default_factory=dict)  # P
+    similarities: Mapping[str, float] = field(default_factory=dict)  # s
+    cosines: Mapping[str, float] = field(default_factory=dict)
+
+
+def card_text(description: str, capabilities: Sequence[str] = ()) -> str:
+    """What is embedded for a card: `DESCRIPTION. Capabilities: a, b`."""
+    tags = f"Capabilities: {', '.join(capabilities)}" if capabilities else ""
+    return ". ".join(part for part in (description.strip(), tags) if part)
+
+
+class DescriptionSelector:
+    """Chooses among cards by description alone. It calls none of them, and applies no constraint or rule.
+
+    DescriptionSelector.from_config("cards.yaml").select("Fix this SQL query").model
+    """
+
+    def __init__(self, cards: Sequence[ModelCard], settings: DescriptionSettings, encoder: Encoder) -> None:
+        bare = [card.name for card in cards if not card.description.strip()]
+        if bare and settings.require_descriptions:
+            raise ConfigError(f"`require_descriptions` is on, so add a `description` to: {', '.join(bare)}.")
+        self._names = [card.name for card in cards]
+        self._settings, self._encoder = settings, encoder
+        texts = (card_text(c.description, c.capabilities if settings.use_capabilities else ()) for c in cards)
+        self._texts = {name: text for name, text in zip(self._names, texts, strict=True) if text}
+        self._vectors: Floats | None = None
+        self._lock = threading.Lock()
+        self._failure: tuple[float, CallError] | None = None
+        if isinstance(encoder, RemoteEncoder):
+            encoder.require_sendable(self._texts)
+        elif encoder.on_disk:
+            self.warm_up()
+
+    @classmethod
+    def from_config(
+        cls, config: str | Path | RouterConfig, providers: Providers | None = None
+    ) -> "DescriptionSelector":
+        """Needs only the `modelCards` and `router_dc` blocks."""
+        config = config if isinstance(config, RouterConfig) else load_config(config)
+        settings = config.algorithm.router_dc or DescriptionSettings()
+        encoder: Encoder
+        if settings.endpoint:
+            encoder = RemoteEncoder(settings.endpoint, providers or Providers(config))
+        else:
+            encoder = local_encoder(settings.encoder)
+        return cls(answering_cards(config), settings, encoder)
+
+    def warm_up(self) -> None:
+        """Embed the cards now. An encoder on the hub or at an endpoint otherwise waits for a request."""
+        asked = time.monotonic()
+        with self._lock:
+            if self._failure and self._failure[0] > asked:
+                raise self._failure[1]  # Those who queued behind a failed call do not each repeat it.
+            if self._vectors is None and self._texts:
+                try:
+                    self._vectors = _unit(self._encoder.embed(list(self._texts.values())))
+                except CallError as error:
+                    self._failure = (time.monotonic(), error)
+                    raise
+
+    def select(self, prompt: Prompt) -> Match:
+        """The card for a prompt or a chat."""
+        text = request_text(prompt)
+        source = self._encoder.screen(prompt) if isinstance(self._encoder, RemoteEncoder) else None
+        return self.match(text, self._names, source=source)
+
+    def match(
+        self, text: str, among: Sequence[str], *, source: Screened | None, embedding: Floats | None = None
+    ) -> Match:
+        """Choose among these cards. `source` is the request that the text came from, for the gate."""
+        rows = {name: row for row, name in enumerate(self._texts) if name in among}
+        if not rows:
+            return self._miss(among, "no card that is left has a description")
+        try:
+            if self._vectors is None:
+                self.warm_up()
+            query = self._encoder.embed([text], source)[0] if embedding is None else embedding
+        except (CallError, HeldBackError) as error:
+            return self._miss(among, str(error).rstrip("."))
+        assert self._vectors is not None
+        if query.shape != self._vectors.shape[1:]:
+            raise ConfigError(
+                f"The encoder gave {len(query)} numbers for a request but {self._vectors.shape[1]} for a card."
+            )
+        return self._compare(list(rows), (self._vectors @ _unit(query))[list(rows.values())], among)
+
+    def _compare(self, cards: list[str], cosines: Floats, among: Sequence[str]) -> Match:
+        settings = self._settings
+        similarities = (1 + np.tanh(cosines / settings.temperature / 2)) / 2  # the sigmoid, without overflow
+        weights = np.exp((similarities - similarities.max()) / settings.temperature)
+        columns = (weights / weights.sum(), similarities, cosines)
+        figures = [dict(zip(cards, column.tolist(), strict=True)) for column in columns]
+        best = int(cosines.argmax())
+        closest = f"{cards[best]} is the closest, at cosine {cosines[best]:.2f}"
+        if similarities[best] < settings.min_similarity:
+            return self._miss(among, f"no match: {closest}, which is under `min_similarity`", *figures)
+        if cosines[best] < settings.min_cosine:
+            return self._miss(among, f"no match: {closest}, which is under `min_cosine`", *figures)
+        return Match(cards[best], True, f"descriptions: {closest}", *figures)
+
+    def _miss(self, among: Sequence[str], why: str, *figures: Mapping[str, float]) -> Match:
+        if (default := self._settings.default) is not None and default in among:
+            return Match(default, False, f"descriptions: {why}; using the default, {default}", *figures)
+        return Match(among[0], False, f"descriptions: {why}; using the first in line, {among[0]}", *figures)
+
+
+def _unit(vectors: Floats) -> Floats:
+    """Scaled to length 1. A zero vector stays zero, and so is like nothing."""
+    vectors = vectors.astype(np.float64)
+    scaled: Floats = vectors / np.maximum(np.linalg.norm(vectors, axis=-1, keepdims=True), 1e-30)
+    return scaled

@@ -1,0 +1,133 @@
+"""The models that may answer, with their facts looked up once, and the checks that they are enough."""
+
+import math
+from collections import defaultdict
+from collections.abc import Collection, Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import get_args
+
+from router_ml.config import ModelCard, RouterConfig
+from router_ml.config.block import suggestion
+from router_ml.config.cards import Ability
+from router_ml.errors import ConfigError
+from router_ml.gate import DATA_CLASSES
+from router_ml.prices import TIERS, Price
+from router_ml.providers.catalog import context_window, known_price, price_of, supports
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class Model:
+    card: ModelCard
+    name: str
+    column: str | None
+    tier: str | None
+    level: int
+    price: Price | None
+    window: int | None
+    abilities: Mapping[Ability, bool | None]  # None where nothing says
+
+    @property
+    def scored(self) -> bool:
+        """Whether the scorer may choose it. The others are in reserve."""
+        return self.column is not None and self.card.only_for != "fallback"
+
+    def cost(self, prompt_tokens: float, answer_tokens: float) -> float:
+        """US dollars. An unknown price sorts last."""
+        return self.price.cost(prompt_tokens, answer_tokens) if self.price else math.inf
+
+
+def names(models: Iterable[Model]) -> str:
+    return ", ".join(model.name for model in models)
+
+
+def answering_cards(config: RouterConfig) -> list[ModelCard]:
+    return [card for card in config.cards if card.only_for != "scoring"]
+
+
+def build_pool(config: RouterConfig, columns: Sequence[str] | None) -> tuple[Model, ...]:
+    """Give each card one of the scorer's columns. With `columns` of None, each card is its own."""
+    pool = tuple(_model(card, columns) for card in answering_cards(config))
+    if not any(model.scored and model.card.only_for is None for model in pool):
+        raise ConfigError("Every card has `only_for`, so no model is left for ordinary requests.")
+    if config.offline and not any(model.card.local and model.card.only_for != "sensitive" for model in pool):
+        raise ConfigError("`offline` is on, but no card for ordinary requests has `local: true`.")
+    uses_tiers = any(plan.max_tier != "premium" for plan in config.plans.values()) or any(
+        rule.model is None for rule in config.rules
+    )
+    if uses_tiers and (untiered := [model for model in pool if model.scored and model.tier is None]):
+        raise ConfigError(f"Plans or rules go by tier, so add `tier:` to these cards: {names(untiered)}.")
+    if config.algorithm.router_dc is None:
+        for rivals in by_column(pool).values():
+            for model in rivals if len(rivals) > 1 else ():
+                price_of(model.card)  # Price chooses between them.
+    return pool
+
+
+def by_column(models: Iterable[Model]) -> dict[str, list[Model]]:
+    """The models that the scorer may choose, under their columns."""
+    columns = defaultdict(list)
+    for model in models:
+        if model.column is not None and model.scored:
+            columns[model.column].append(model)
+    return columns
+
+
+def _model(card: ModelCard, columns: Sequence[str] | None) -> Model:
+    column = card.name if columns is None else _column(card, columns)
+    tier = card.tier or (column if column in TIERS else None)
+    price = known_price(card)
+    return Model(
+        card=card,
+        name=card.name,
+        column=column,
+        tier=tier,
+        level=TIERS.index(tier) if tier else card.level,
+        price=price and Price(price.input, price.output),
+        window=context_window(card),
+        abilities={ability: supports(card, ability) for ability in get_args(Ability)},
+    )
+
+
+def _column(card: ModelCard, columns: Sequence[str]) -> str | None:
+    if card.column is not None and card.column not in columns:
+        raise ConfigError(
+            f"'{card.name}' asks for the column '{card.column}', which the scorer does not have. "
+            + suggestion(card.column, columns)
+        )
+    column = next((name for name in (card.column, card.name, card.tier) if name in columns), None)
+    if column is None and card.only_for is None:
+        key = "tier" if set(columns) <= set(TIERS) else "column"
+        raise ConfigError(
+            f"The scorer has no column for '{card.name}'. Add `{key}:` to its card with one of "
+            f"{', '.join(columns)}, or keep it in reserve with `only_for: fallback` or `only_for: sensitive`."
+        )
+    return column
+
+
+def takers(config: RouterConfig, classes: Collection[str]) -> list[ModelCard]:
+    """The cards that may answer a request holding all of these classes."""
+    if not set(classes).isdisjoint(config.gate.refuse):
+        return []
+    cards = answering_cards(config)
+    return [card for card in cards if not card.barred(classes) and (card.local or not config.offline)]
+
+
+def homeless_classes(config: RouterConfig) -> list[str]:
+    """The data classes that no model may take and that the operator has not chosen to refuse."""
+    return [name for name in DATA_CLASSES if name not in config.gate.refuse and not takers(config, [name])]
+
+
+def require_homes(config: RouterConfig) -> None:
+    """Raise if some sensitive traffic would be refused without the operator having chosen that."""
+    homeless = homeless_classes(config)
+    if homeless == ["unscanned"] and not any(supports(card, "images") for card in answering_cards(config)):
+        return  # A pool of text models was never going to answer an attachment.
+    if homeless:
+        listed = ", ".join(homeless)
+        raise ConfigError(
+            f"No model may take these data classes: {listed}. Add one of these lines:\n"
+            "  on the card of a model that you host:       local: true\n"
+            f"  on a card whose contract covers them:       accepts: [{listed}]\n"
+            "  at the top level, to refuse such requests:  "
+            f"gate: {{refuse: [{', '.join([*config.gate.refuse, *homeless])}]}}"
+        )

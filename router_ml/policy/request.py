@@ -1,0 +1,89 @@
+"""What the decision reads: the situation that the caller states, and what the body itself needs."""
+
+import string
+from collections.abc import Collection
+from dataclasses import dataclass
+from typing import Any
+
+from router_ml.config.cards import Ability
+from router_ml.errors import DataError
+from router_ml.messages import request_text
+from router_ml.prices import TIERS
+from router_ml.providers.screening import Screened
+from router_ml.providers.usage import prompt_text
+
+_TOKENS_PER_MESSAGE = 4
+_TOKENS_PER_IMAGE = 1000
+_PROSE = (string.ascii_letters + " ").encode()
+_IMAGE_PARTS = ("image_url", "image", "input_image")
+_TOOL_ROLES = ("tool", "function")
+
+
+@dataclass(frozen=True, slots=True)
+class Situation:
+    """Everything about a request that is not in its body."""
+
+    plan: str | None = None
+    feature: str | None = None
+    endpoint: str | None = None
+    latency: str | float | None = None  # "interactive", "batch", or a deadline in milliseconds
+    model: str | None = None  # the card that the caller asks for; None or "auto" asks for routing
+    budget_tier: str | None = None  # the budget is spent: only this tier or lower, and free models
+    current_model: str | None = None  # the model that the conversation is on
+    raised_tiers: Collection[str] = ()  # a choice that lands in one of these goes up a tier, if it can
+
+    def __post_init__(self) -> None:
+        if self.latency not in (None, "interactive", "batch") and not (
+            isinstance(self.latency, int | float) and not isinstance(self.latency, bool) and self.latency > 0
+        ):
+            raise DataError("`latency` must be 'interactive', 'batch' or a number of milliseconds above 0.")
+        if self.budget_tier not in (None, *TIERS):
+            raise DataError(f"`budget_tier` must be one of {', '.join(TIERS)}.")
+
+
+@dataclass(frozen=True, slots=True, repr=False)
+class Request:
+    """A screened body, read once."""
+
+    screened: Screened
+    text: str  # the person's latest request, in its context
+    prompt_tokens: int
+    answer_limit: int  # max_tokens, or 0
+    abilities: tuple[Ability, ...]
+    in_tool_loop: bool
+
+
+def read_request(screened: Screened) -> Request:
+    body = screened.body
+    messages = body.get("messages")
+    if not isinstance(messages, list) or not messages or not all(type(item) is dict for item in messages):
+        raise DataError("A prompt must be text, or a list of messages that each have a role and content.")
+    images = sum(_images_in(message.get("content")) for message in messages)
+    abilities: list[Ability] = ["images"] if images else []
+    in_tool_loop = messages[-1].get("role") in _TOOL_ROLES
+    if in_tool_loop or body.get("tools") or body.get("functions"):
+        abilities.append("tools")
+    match body.get("response_format"):
+        case {"type": "json_object" | "json_schema"}:
+            abilities.append("json")
+    limit = body.get("max_completion_tokens") or body.get("max_tokens") or 0
+    if not isinstance(limit, int | float) or limit < 0:
+        raise DataError("`max_tokens` must be a positive number.")
+    overhead = _TOKENS_PER_MESSAGE * len(messages) + _TOKENS_PER_IMAGE * images
+    tokens = count_tokens(prompt_text(body)) + overhead
+    return Request(screened, request_text(messages), tokens, int(limit), tuple(abilities), in_tool_loop)
+
+
+def count_tokens(text: str) -> int:
+    """An estimate that errs high, for fitting a window: characters / 4 holds only for English prose.
+
+    Digits, punctuation and the bytes of other scripts each count for half a token.
+    """
+    data = text.encode()
+    return -(-(len(data) + len(data.translate(None, _PROSE))) // 4)
+
+
+def _images_in(content: Any) -> int:
+    if not isinstance(content, list):
+        return 0
+    return sum(isinstance(part, dict) and part.get("type") in _IMAGE_PARTS for part in content)

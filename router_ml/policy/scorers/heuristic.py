@@ -1,0 +1,38 @@
+"""Length sets the tier, and a keyword moves it one up or down."""
+
+from collections.abc import Collection
+
+from router_ml.config.algorithm import HeuristicSettings
+from router_ml.config.patterns import compile_keywords
+from router_ml.policy.request import Request
+from router_ml.policy.scorers.ranking import Ranking, tier_ranking
+from router_ml.prices import TIERS, estimate_tokens
+
+# The instruction stands at one end of a long request. The words of a pasted document say nothing.
+_END_CHARACTERS = 300
+
+
+def ends(text: str, characters: int) -> str:
+    """The beginning and the end of a long text."""
+    return text if len(text) <= 2 * characters else f"{text[:characters]}\n…\n{text[-characters:]}"
+
+
+class HeuristicScorer:
+    def __init__(self, settings: HeuristicSettings) -> None:
+        self._settings = settings
+        self._harder = compile_keywords(settings.harder)
+        self._easier = compile_keywords(settings.easier)
+
+    def rank(self, request: Request, columns: Collection[str]) -> Ranking:
+        tokens = estimate_tokens(request.text)
+        level = (tokens >= self._settings.mid_from_tokens) + (tokens > self._settings.premium_above_tokens)
+        reason = f"heuristic: about {tokens:,} tokens is {TIERS[level]}"
+        instruction = ends(request.text, _END_CHARACTERS)
+        if self._harder(instruction):
+            if level < len(TIERS) - 1:
+                level += 1
+                reason += f", raised to {TIERS[level]} by a `harder` keyword"
+        elif level > 0 and self._easier(instruction):
+            level -= 1
+            reason += f", lowered to {TIERS[level]} by an `easier` keyword"
+        return tier_ranking(level, columns, reason)

@@ -1,0 +1,38 @@
+"""What every scorer returns."""
+
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Protocol
+
+from router_ml.arrays import Floats
+from router_ml.policy.request import Request
+from router_ml.prices import TIERS
+
+
+@dataclass(frozen=True, slots=True)
+class Ranking:
+    columns: Sequence[str] = ()  # best first
+    scores: Mapping[str, float] = field(default_factory=dict)
+    reasons: Sequence[str] = ()
+    cosines: Mapping[str, float] = field(default_factory=dict)
+    embedding: Floats | None = None  # the request's, when the description selector shares the encoder
+    unfamiliar: bool = False
+    cost: float = 0.0
+
+
+class ColumnScorer(Protocol):
+    def rank(self, request: Request, columns: Collection[str]) -> Ranking: ...
+
+
+def upward_from(level: int, other: int) -> int:
+    """Sorts tiers for one who wanted `level`: itself, those above it, and then those below."""
+    return other - level if other >= level else len(TIERS) + level - other
+
+
+def tier_ranking(level: int, columns: Collection[str], reason: str, cost: float = 0.0) -> Ranking:
+    """For a scorer that names the lowest tier that suffices: 1 for that tier and those above it."""
+    ranked = sorted(columns, key=lambda tier: upward_from(level, TIERS.index(tier)))
+    if ranked[0] != TIERS[level]:
+        reason += f"; no {TIERS[level]} model is left, so {ranked[0]}"
+    scores = {tier: float(index >= level) for index, tier in enumerate(TIERS)}
+    return Ranking(ranked, scores, (reason,), cost=cost)

@@ -1,0 +1,70 @@
+"""The router that a configuration describes."""
+
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+from router_ml.config import RouterConfig, load_config, parse_config
+from router_ml.messages import Prompt
+from router_ml.policy.building import build_policy
+from router_ml.policy.decision import Decision
+from router_ml.policy.request import Situation, read_request
+from router_ml.providers import Providers, Screened
+
+
+class Router:
+    """Decides which model answers each request. One instance serves any number of threads.
+
+    Loading it creates no file and contacts nothing.
+    """
+
+    def __init__(self, config: RouterConfig) -> None:
+        self.config = config
+        self.providers = Providers(config)
+        self.policy = build_policy(config, self.providers)
+
+    @classmethod
+    def from_config(cls, source: str | Path | Mapping[str, Any]) -> "Router":
+        """Load router.yaml, or the same contents from a mapping."""
+        return cls(parse_config(source) if isinstance(source, Mapping) else load_config(source))
+
+    def warm_up(self) -> None:
+        """Fetch and run the description encoder now, so that the first request does not wait for it."""
+        if self.policy.selector:
+            self.policy.selector.warm_up()
+
+    def route(
+        self,
+        prompt: Prompt | Mapping[str, Any],
+        user: str | None = None,
+        tenant: str | None = None,
+        plan: str | None = None,
+        feature: str | None = None,
+        latency: str | float | None = None,
+        *,
+        endpoint: str | None = None,
+        model: str | None = None,
+        confidential: bool = False,
+        **fields: Any,
+    ) -> Decision:
+        """Decide for a text, a list of messages or a whole request body, without calling the model.
+
+        `latency` is "interactive", "batch" or a deadline in milliseconds. `model` asks for a card by name,
+        within the constraints. `fields` are more of the body, such as `tools` and `max_tokens`.
+        Raises `NoRouteError` when no model may take the request.
+        """
+        body = request_body(prompt) | fields
+        asked = body.pop("model", None)
+        situation = Situation(plan, feature, endpoint, latency, model or asked)
+        return self.decide(self.providers.screen(body, confidential=confidential), situation)
+
+    def decide(self, request: Screened, situation: Situation) -> Decision:
+        """The one decision, for a body from `providers.screen`. It blocks: call it off an event loop."""
+        return self.policy.decide(read_request(request), situation)
+
+
+def request_body(prompt: Prompt | Mapping[str, Any]) -> dict[str, Any]:
+    """A chat completion's body from a text, a list of messages, or a body."""
+    if isinstance(prompt, str):
+        return {"messages": [{"role": "user", "content": prompt}]}
+    return dict(prompt) if isinstance(prompt, Mapping) else {"messages": prompt}
