@@ -4,15 +4,86 @@ from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
+import pyarrow.parquet as pq
+
+from router_data import hub
+from router_data.formats import parquet_errors, read_sheet
 from router_data.options import ReadOptions
-from router_data.outcomes import Outcomes, combine
+from router_data.outcomes import METADATA_KEY, Outcomes, combine
+from router_data.shapes import Reading, understand
 from router_data.sources import SOURCES, load_source
+from router_ml.errors import DataError
+from router_ml.reading.names import find
+from router_ml.reading.text import listed
 
-__all__ = ["ReadOptions", "load_outcomes"]
+__all__ = ["ReadOptions", "join", "load_outcomes", "prepare", "read_each"]
+
+DEFAULTS = ReadOptions()
 
 
-def load_outcomes(data: Sequence[str | Path], options: ReadOptions = ReadOptions()) -> Outcomes:  # noqa: B008
-    """Join named sources and saved tables."""
-    table = combine([load_source(str(i)) if i in SOURCES else Outcomes.load(Path(i)) for i in data])
-    table = replace(table, prices={**table.prices, **options.prices})
-    return table.only(options.models) if options.models else table
+def _is_saved_table(path: Path) -> bool:
+    """Known by its content, since `Outcomes.save` takes any name."""
+    with path.open("rb") as file:
+        if file.read(4) != b"PAR1":
+            return False
+    with parquet_errors(path):
+        return METADATA_KEY in (pq.read_schema(path).metadata or {})
+
+
+def _read(item: str | Path, options: ReadOptions) -> Reading:
+    path = Path(item)
+    if isinstance(item, str) and item in SOURCES:
+        outcomes = load_source(item)
+        return Reading(outcomes, "a named source", len(outcomes))
+    if path.is_dir() or str(item).startswith(hub.PREFIX):
+        sheet = hub.read_dataset(str(item), options)
+    elif not path.exists():
+        raise DataError(f"There is no file {item}, nor a source of that name. Sources: {', '.join(SOURCES)}.")
+    elif _is_saved_table(path):
+        with parquet_errors(path):
+            outcomes = Outcomes.load(path)
+        return Reading(outcomes, "a saved outcome table", outcomes.table.num_rows)
+    else:
+        sheet = read_sheet(path, options)
+    if absent := [name for name in options.columns.values() if not find(sheet.columns, [name])]:
+        raise DataError(f"{sheet.name} has no column {listed(absent)}, only {listed(sheet.columns)}.")
+    return understand(sheet)
+
+
+def read_each(data: Sequence[str | Path], options: ReadOptions = DEFAULTS) -> list[Reading]:
+    """Read each item: a source's name, a file, a saved table, a data set's folder, or hf:OWNER/NAME."""
+    if not data:
+        raise DataError("Name some data: a file, or a source such as starter.")
+    return [_read(item, options) for item in ([data] if isinstance(data, str | Path) else data)]
+
+
+def join(readings: Sequence[Reading], options: ReadOptions, hold_out: bool = False) -> Outcomes:
+    """One table, with the stated prices and models.
+
+    With `hold_out`, folds 0 and 1 of the user's data become the test, unless it has a split of its own.
+    """
+    parts = [reading.outcomes for reading in readings]
+    if hold_out and not any(part.is_test.any() for part in parts if part.name not in SOURCES):
+        parts = [part.with_default_test() for part in parts]
+    outcomes = combine(parts)
+    unread = [column for reading in readings for column in reading.unread]
+    known = outcomes.models + (unread if options.models else [])
+    if strangers := [model for model in (*options.models, *options.prices) if model not in known]:
+        raise DataError(f"{outcomes.name} has no model {listed(strangers)}. It has: {listed(known, 60)}.")
+    if options.models:
+        outcomes = outcomes.only(options.models)
+        if not outcomes.table.num_rows:
+            raise DataError(f"{outcomes.name} never compares {listed(options.models)} with one another.")
+    return replace(outcomes, prices={**outcomes.prices, **options.prices})
+
+
+def load_outcomes(data: Sequence[str | Path], options: ReadOptions = DEFAULTS) -> Outcomes:
+    """Read and join the data. A user's file has test rows only if it has a split column."""
+    return join(read_each(data, options), options)
+
+
+def prepare(data: Sequence[str | Path], out: Path, options: ReadOptions = DEFAULTS) -> Outcomes:
+    """Read the data, hold out a test split, and save the table: the first stage of the pipeline."""
+    outcomes = join(read_each(data, options), options, hold_out=True)
+    outcomes.save(out)
+    return outcomes

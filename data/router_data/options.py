@@ -3,7 +3,10 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 
+from router_data.roles import ROLES
+from router_ml.errors import ConfigError
 from router_ml.prices import Price
+from router_ml.reading.text import listed
 
 
 @dataclass(frozen=True)
@@ -14,3 +17,13 @@ class ReadOptions:
     prices: Mapping[str, Price] = field(default_factory=dict)
     models: Sequence[str] = ()  # keep only these, in this order
     columns: Mapping[str, str] = field(default_factory=dict)  # a role, such as "prompt", to its column
+
+    def __post_init__(self) -> None:
+        if self.scale and self.scale[0] == self.scale[1]:
+            raise ConfigError("The worst and the best score of a scale must differ.")
+        if unknown := [role for role in self.columns if role not in ROLES]:
+            raise ConfigError(f"{listed(unknown)} is no column role. The roles are: {', '.join(ROLES)}.")
+
+    def names(self, role: str) -> Sequence[str]:
+        """The names to look for: the stated one, and then the usual ones."""
+        return (self.columns[role], *ROLES[role]) if role in self.columns else ROLES[role]

@@ -55,6 +55,22 @@ def fold(prompt: str) -> int:
     return int(hashlib.sha256(prompt.encode("utf-8", "replace")).hexdigest(), 16) % 10
 
 
+def observations(columns: Mapping[str, Any]) -> pa.Table:
+    """A table with SCHEMA. Arrow arrays of the right type are shared, not copied."""
+    unknown = {kind: pa.nulls(len(columns["prompt"]), kind) for kind in set(SCHEMA.types[1:])}
+
+    def typed(name: str, kind: pa.DataType) -> pa.Array:
+        values = columns.get(name, unknown.get(kind))
+        if isinstance(values, pa.Array | pa.ChunkedArray):
+            return values.cast(kind)
+        return pa.array(values, kind, from_pandas=True)
+
+    prompts = columns["prompt"]
+    if not isinstance(prompts, pa.DictionaryArray):
+        prompts = typed("prompt", pa.large_string()).dictionary_encode()
+    return pa.table([prompts, *map(typed, SCHEMA.names[1:], SCHEMA.types[1:])], schema=SCHEMA)
+
+
 def _in_order(named: Iterable[str | None]) -> list[str]:
     """Each model once: tiers from cheap to premium, other names as they came."""
     models = [model for model in dict.fromkeys(named) if model is not None]
@@ -78,16 +94,11 @@ class Outcomes:
     @classmethod
     def from_columns(cls, columns: Mapping[str, Any], scale: Scale, name: str, **details: Any) -> Self:
         """Build from equal-length lists or arrays, named as in SCHEMA. NaN and absent columns are unknown."""
-        prompts = columns["prompt"]
-        if not isinstance(prompts, pa.Array):
-            prompts = pa.array(prompts, pa.large_string())
-        arrays = [prompts.dictionary_encode()] + [
-            pa.array(columns[column.name], column.type, from_pandas=True)
-            if column.name in columns
-            else pa.nulls(len(prompts), column.type)
-            for column in list(SCHEMA)[1:]
-        ]
-        table = pa.table(arrays, schema=SCHEMA)
+        return cls.from_table(observations(columns), scale, name, **details)
+
+    @classmethod
+    def from_table(cls, table: pa.Table, scale: Scale, name: str, **details: Any) -> Self:
+        """Build from a table that has SCHEMA."""
         named = pc.unique(table["model"]).to_pylist() + pc.unique(table["opponent"]).to_pylist()
         return cls(table, _in_order(named), scale, name, **details)
 

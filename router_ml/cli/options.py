@@ -24,7 +24,7 @@ Data = Annotated[
     list[str],
     typer.Argument(
         metavar="DATA...",
-        help="CSV, TSV, JSON, JSON Lines or Parquet files, hf:OWNER/NAME, or a source's name such as starter.",
+        help="CSV, TSV, JSON, JSON Lines or Parquet files, hf:OWNER/NAME, or a source such as starter.",
         show_default=False,
     ),
 ]

@@ -10,12 +10,13 @@ from router_ml.errors import DataError
 from router_ml.messages import Prompt
 from router_ml.reading.json_records import loads
 
-# Python's and Arrow's regular expressions both read these.
-WRITTEN_CHAT = r"""^\s*\[?\s*\{\s*["'](?:role|content|from|value)["']\s*:"""
-WRITTEN_TURNS = r"""^\[\s*["']"""
+SAMPLED_CELLS = 100
+# Python's and Arrow's regular expressions both read this.
+WRITTEN_CHAT = r"""^\s*(?:\[\s*)?\{\s*["'](?:role|content|from|value)["']\s*:"""
 
 _ROLES = {"human": "user", "gpt": "assistant"}
-_looks_like_chat, _looks_like_turns = re.compile(WRITTEN_CHAT).match, re.compile(WRITTEN_TURNS).match
+_looks_like_chat = re.compile(WRITTEN_CHAT).match
+_looks_like_turns = re.compile(r"""\[\s*["']""").match
 
 
 def written_value(text: str) -> Any:

@@ -16,6 +16,10 @@ HEADER_WITHIN_LINES = 50
 CELL_CHARACTERS = 2**26
 
 
+class NoHeaderError(DataError):
+    """No line near the top of the file names a prompt column."""
+
+
 def _header(path: Path, lines: list[str], prompt_names: Sequence[str]) -> tuple[int, str]:
     """The index and separator of the first line that names a prompt column."""
     for index, line in enumerate(lines):
@@ -24,14 +28,15 @@ def _header(path: Path, lines: list[str], prompt_names: Sequence[str]) -> tuple[
             return index, fitting[0] if len(splits[fitting[0]]) > 1 or path.suffix.lower() == ".csv" else "\t"
     if not (first := next(filter(str.strip, lines), None)):
         raise DataError(f"{path} is empty.")
-    raise DataError(f"{path} has no {quoted(prompt_names[0])} column. It begins: {quoted(first.strip())}.")
+    raise NoHeaderError(
+        f"{path} has no {quoted(prompt_names[0])} column. It begins: {quoted(first.strip())}."
+    )
 
 
 def _checked(header: list[str], place: str) -> list[str]:
     names = [name.strip() for name in header]
-    if twice := [
-        name for name, count in Counter(map(str.casefold, filter(None, names))).items() if count > 1
-    ]:
+    counts = Counter(name.casefold() for name in names if name)
+    if twice := [name for name, count in counts.items() if count > 1]:
         raise DataError(f"{place}: more than one column is named {listed(twice)}.")
     return [name or f"Unnamed: {index}" for index, name in enumerate(names)]
 

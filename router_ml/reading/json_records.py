@@ -86,9 +86,9 @@ def _unwrapped(document: dict[str, Any]) -> list[Any] | None:
     tables = [value for value in values if _is_list_of(value, dict) and "role" not in value[0]]
     if len(tables) == 1:
         return list(tables[0])
-    if values and all(isinstance(value, list) and len(value) == len(values[0]) for value in values):
-        if not any(_is_list_of(value, dict) for value in values):
-            return [dict(zip(document, row, strict=True)) for row in zip(*values, strict=True)]
+    lengths = {len(value) if isinstance(value, list) else 0 for value in values}
+    if len(lengths) == 1 and 0 not in lengths and not any(_is_list_of(value, dict) for value in values):
+        return [dict(zip(document, row, strict=True)) for row in zip(*values, strict=True)]
     return None
 
 
@@ -113,14 +113,14 @@ def place(path: object, line: int, index: int) -> str:
     return f"{path}, line {line}" if line > index else f"{path}, record {index + 1}"
 
 
-def flattened(record: dict[str, Any]) -> dict[str, Any]:
-    """A record with its objects opened one level: {"scores": {"a": 1}} is {"scores|a": 1}."""
-    if dict not in map(type, record.values()):
+def flattened(record: dict[str, Any], levels: int = 2) -> dict[str, Any]:
+    """A record with its objects opened: {"scores": {"a": 1}} is {"scores|a": 1}."""
+    if not levels or dict not in map(type, record.values()):
         return record
     flat: dict[str, Any] = {}
     for name, value in record.items():
         if isinstance(value, dict) and "role" not in value:
-            flat.update((f"{name}|{key}", inner) for key, inner in value.items())
+            flat.update((f"{name}|{key}", inner) for key, inner in flattened(value, levels - 1).items())
         else:
             flat[name] = value
     return flat

@@ -10,12 +10,11 @@ from typing import Any
 from router_ml.errors import DataError, needs_extra
 from router_ml.messages import Prompt
 from router_ml.reading import delimited, json_records, names
-from router_ml.reading.cells import as_prompt, holds_turns
+from router_ml.reading.cells import SAMPLED_CELLS, as_prompt, holds_turns
 from router_ml.reading.json_records import Located
 from router_ml.reading.text import listed, open_text
 
 TEXT_SUFFIXES = (".txt", "")
-SAMPLED_RECORDS = 100
 
 
 @dataclass(frozen=True)
@@ -82,7 +81,7 @@ def _label(cell: Any) -> str | None:
 def read_prompts(path: str | Path) -> Iterator[PromptRecord]:
     """The prompts of a text (one to a line), CSV, TSV, JSON, JSON Lines or Parquet file, as a stream."""
     cells = _cells(Path(path))
-    sample = list(islice(cells, SAMPLED_RECORDS))
+    sample = list(islice(cells, SAMPLED_CELLS))
     if not sample:
         raise DataError(f"{path} holds no prompts.")
     turns = holds_turns(cell for _, cell, _, _ in sample)

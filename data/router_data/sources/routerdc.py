@@ -7,6 +7,8 @@ from typing import Any
 
 from router_data.downloads import fetch
 from router_data.outcomes import Outcomes
+from router_ml.messages import request_text
+from router_ml.reading.cells import as_prompt
 
 REPO = "shuhao02/RouterDC"
 NOTE = "The RouterDC files state no licence: use them as a benchmark only."
@@ -50,7 +52,8 @@ def routerbench() -> Outcomes:
             path = fetch(REPO, f"datasets/routerbench_zs/{task}_{split}.csv")
             with path.open(newline="", encoding="utf-8") as file:
                 for record in csv.DictReader(file):
-                    shared = {"prompt": record["prompt"], "group": task, "split": split}
+                    prompt = request_text(as_prompt(record["prompt"], turns=True))
+                    shared = {"prompt": prompt, "group": task, "split": split}
                     rows += [
                         {**shared, "model": model, "score": float(record[model]), "cost": float(cost)}
                         for column, cost in record.items()

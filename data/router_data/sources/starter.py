@@ -7,7 +7,10 @@ from router_data.outcomes import Outcomes
 from router_ml.messages import request_text
 from router_ml.prices import TIERS
 
-NOTE = "The starter set is model-labelled: figures on it measure agreement with those labels, not answer quality."
+NOTE = (
+    "The starter set is model-labelled: "
+    "figures on it measure agreement with those labels, not answer quality."
+)
 
 
 def load() -> Outcomes:

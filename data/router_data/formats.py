@@ -1,0 +1,166 @@
+"""Read a file of any format into a sheet, a batch of rows at a time."""
+
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from itertools import chain, islice
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from router_data.options import ReadOptions
+from router_data.sheet import Sheet
+from router_ml.errors import DataError
+from router_ml.messages import request_text
+from router_ml.reading import delimited, json_records
+from router_ml.reading.cells import as_prompt
+from router_ml.reading.names import find
+from router_ml.reading.text import listed, quoted
+
+BATCH_ROWS = 4096
+MOST_COLUMNS = 5000
+TEXT = pa.large_string()
+NAME_IT = "Name the column that holds the prompts with --column prompt=NAME."
+
+# Each row's line (0 where the format has none), and the cells by column.
+Batch = tuple[Sequence[int], Mapping[str, Any]]
+
+
+def _batched(items: Iterator[Any]) -> Iterator[list[Any]]:
+    while batch := list(islice(items, BATCH_ROWS)):
+        yield batch
+
+
+def _delimited(path: Path, options: ReadOptions) -> Iterator[Batch]:
+    rows = delimited.read_rows(path, options.names("prompt"))
+    header = next(rows)[1]
+    for batch in _batched(rows):
+        lines, cells = zip(*batch, strict=True)
+        flat = pa.array(cells, pa.list_(TEXT)).flatten()
+        yield lines, {name: flat[index :: len(header)] for index, name in enumerate(header)}
+
+
+def _json(path: Path) -> Iterator[Batch]:
+    for batch in _batched(enumerate(json_records.read_records(path))):
+        for index, (line, record) in batch:
+            if not isinstance(record, dict):
+                place = json_records.place(path, line, index)
+                raise DataError(f"{place}: a row must be an object with named fields, not {quoted(record)}.")
+        records = [json_records.flattened(record) for _, (_, record) in batch]
+        names = dict.fromkeys(chain.from_iterable(records))
+        _check_width(path, names)
+        yield [line for _, (line, _) in batch], {name: [r.get(name) for r in records] for name in names}
+
+
+def _opened(name: str, cells: pa.Array) -> Iterator[tuple[str, pa.Array]]:
+    if pa.types.is_struct(cells.type) and cells.type.get_field_index("role") < 0:
+        for inner, values in zip(cells.type, cells.flatten(), strict=True):
+            yield from _opened(f"{name}|{inner.name}", values)
+    else:
+        yield name, cells
+
+
+def arrow_batches(batches: Iterable[pa.RecordBatch]) -> Iterator[Batch]:
+    """Batches that are Arrow already, with their structs opened as JSON objects are."""
+    for batch in batches:
+        columns = chain.from_iterable(map(_opened, batch.schema.names, batch.columns))
+        yield [0] * len(batch), dict(columns)
+
+
+@contextmanager
+def parquet_errors(path: Path) -> Iterator[None]:
+    try:
+        yield
+    except (pa.ArrowException, OSError, UnicodeDecodeError) as error:
+        raise DataError(f"Cannot read {path} as Parquet: {error}") from error
+
+
+def _check_width(name: object, columns: Mapping[str, Any]) -> None:
+    if len(columns) > MOST_COLUMNS:
+        raise DataError(f"{name} has more than {MOST_COLUMNS:,} columns.")
+
+
+def _encodable(text: str) -> str:
+    return text.encode("utf-8", "replace").decode()
+
+
+def _flat(cells: Any) -> pa.Array:
+    """Cells as float64 if all are numbers, and otherwise as text."""
+    if isinstance(cells, pa.Array):
+        if pa.types.is_integer(cells.type) or pa.types.is_floating(cells.type):
+            return cells.cast(pa.float64(), safe=False)
+        return cells.cast(TEXT) if not pa.types.is_nested(cells.type) else pa.nulls(len(cells))
+    kinds = set(map(type, cells)) - {type(None)}
+    try:
+        if kinds <= {bool}:
+            return pa.array(cells, pa.bool_()).cast(TEXT) if kinds else pa.nulls(len(cells))
+        return pa.array(cells, pa.float64() if kinds <= {int, float} else TEXT)
+    except (pa.ArrowException, UnicodeEncodeError, OverflowError):
+        return pa.array([None if cell is None else _encodable(str(cell)) for cell in cells], TEXT)
+
+
+def _prompt_texts(cells: Any, name: str, lines: Sequence[int], start: int) -> Any:
+    """Chats become the text that a router scores. Text stays as it is."""
+    if isinstance(cells, pa.Array):
+        if not pa.types.is_nested(cells.type):
+            return cells.cast(TEXT)
+        cells = cells.to_pylist()
+    texts = []
+    for index, cell in enumerate(cells):
+        try:
+            texts.append(cell if cell is None or isinstance(cell, str) else request_text(as_prompt(cell)))
+        except DataError as error:
+            raise DataError(f"{json_records.place(name, lines[index], start + index)}: {error}") from error
+    return texts
+
+
+def _joined(chunks: Mapping[int, pa.Array], sizes: Sequence[int]) -> pa.ChunkedArray:
+    """One column from its batches. JSON may lack it in some, and have numbers in some and text in others."""
+    kind = TEXT if any(chunk.type == TEXT for chunk in chunks.values()) else pa.float64()
+    unknown = pa.nulls(max(sizes), kind)
+    parts = (
+        chunks[index].cast(kind) if index in chunks else unknown[:size] for index, size in enumerate(sizes)
+    )
+    return pa.chunked_array(parts, kind)
+
+
+def sheet_from(name: str, batches: Iterable[Batch], options: ReadOptions, editable: bool = True) -> Sheet:
+    """Gather batches. Only one at a time is ever held as Python objects."""
+    chunks: dict[str, dict[int, pa.Array]] = {}
+    lines: list[Any] = []
+    rows = 0
+    for batch_lines, columns in batches:
+        prompts = find(columns, options.names("prompt")), find(columns, ("messages",))
+        for column, cells in columns.items():
+            values = _prompt_texts(cells, name, batch_lines, rows) if column in prompts else cells
+            chunks.setdefault(_encodable(column), {})[len(lines)] = _flat(values)
+        _check_width(name, chunks)
+        lines.append(np.array(batch_lines, np.int64))
+        rows += len(batch_lines)
+    if not rows:
+        raise DataError(f"{name} has no rows.")
+    if not find(chunks, options.names("prompt")):
+        raise DataError(f"{name} has no 'prompt' column, only {listed(chunks)}. {NAME_IT}")
+    sizes = [len(batch) for batch in lines]
+    table = pa.table({column: _joined(parts, sizes) for column, parts in chunks.items()})
+    return Sheet(name, table, np.concatenate(lines), options, editable)
+
+
+def read_sheet(path: Path, options: ReadOptions) -> Sheet:
+    """A CSV, TSV, JSON, JSON Lines or Parquet file, known by its suffix."""
+    suffix = path.suffix.lower()
+    if suffix == ".parquet":
+        with parquet_errors(path):
+            return sheet_from(
+                str(path), arrow_batches(pq.ParquetFile(path).iter_batches(BATCH_ROWS)), options
+            )
+    if suffix in json_records.SUFFIXES:
+        return sheet_from(str(path), _json(path), options)
+    if suffix in (*delimited.SUFFIXES, ".txt"):
+        try:
+            return sheet_from(str(path), _delimited(path, options), options)
+        except delimited.NoHeaderError as error:
+            raise DataError(f"{error} {NAME_IT}") from error
+    raise DataError(f"Cannot read {path}: save it as .csv, .tsv, .json, .jsonl or .parquet.")

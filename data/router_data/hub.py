@@ -1,0 +1,56 @@
+"""Hugging Face data sets: from the hub, from a local copy of a repository, or saved by `save_to_disk`."""
+
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+import pyarrow as pa
+
+from router_data.formats import BATCH_ROWS, Batch, arrow_batches, sheet_from
+from router_data.options import ReadOptions
+from router_data.sheet import Sheet
+from router_ml.errors import DataError
+
+PREFIX = "hf:"
+
+
+def _open(address: str) -> dict[str, Any]:
+    """The splits at a folder or at OWNER/NAME[@REVISION][:CONFIG]."""
+    import datasets  # takes a second, which files should not pay
+
+    if any(Path(address, marker).is_file() for marker in ("state.json", "dataset_dict.json")):
+        loaded = datasets.load_from_disk(address)
+    elif Path(address).is_dir():
+        loaded = datasets.load_dataset(str(Path(address).resolve()))
+    else:
+        address, _, config = address.partition(":")
+        repository, _, revision = address.partition("@")
+        loaded = datasets.load_dataset(repository, config or None, revision=revision or None)
+    return dict(loaded) if isinstance(loaded, dict) else {"train": loaded}
+
+
+def _batches(splits: dict[str, Any]) -> Iterator[Batch]:
+    """A split named test is held out, unless it is the only one or the rows name their own."""
+    for split, dataset in splits.items():
+        classes = {name: kind.names for name, kind in dataset.features.items() if hasattr(kind, "str2int")}
+        for table in dataset.with_format("arrow").iter(BATCH_ROWS):
+            for lines, cells in arrow_batches(table.to_batches()):
+                named = {
+                    name: pa.array(
+                        [names[code] if code is not None and code >= 0 else None for code in codes]
+                    )
+                    for name, names in classes.items()
+                    if (codes := cells[name].to_pylist())
+                }
+                if len(splits) > 1 and "split" not in cells:
+                    named["split"] = pa.repeat("test" if split == "test" else "train", len(lines))
+                yield lines, {**cells, **named}
+
+
+def read_dataset(name: str, options: ReadOptions) -> Sheet:
+    """Every split as one sheet."""
+    try:
+        splits = _open(name.removeprefix(PREFIX))
+    except Exception as error:  # datasets lets the errors of many libraries through
+        raise DataError(f"Cannot load {name} as a Hugging Face data set: {error}") from error
+    return sheet_from(name, _batches(splits), options, editable=not name.startswith(PREFIX))
