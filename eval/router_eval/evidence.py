@@ -1,0 +1,36 @@
+"""Set a router's estimates beside what a table says really happened."""
+
+from dataclasses import replace
+
+from router_data.outcomes import Outcomes
+from router_data.standing import observed
+from router_ml.errors import DataError
+from router_ml.evidence import Evidence
+from router_ml.manifest import Manifest
+from router_ml.scales import SCALE_MEANING
+from router_ml.scorer import Scorer
+
+
+def check_scale(manifest: Manifest, outcomes: Outcomes) -> None:
+    if outcomes.scale != manifest.scale:
+        raise DataError(
+            f"The router's quality is {SCALE_MEANING[manifest.scale]}, but {outcomes.name} measures "
+            f"{SCALE_MEANING[outcomes.scale]}. A promise needs data on the router's own scale."
+        )
+
+
+def aligned(outcomes: Outcomes, manifest: Manifest) -> Outcomes:
+    """The table with the router's columns, in its order. A column that the table lacks is unknown."""
+    shared = [model for model in manifest.models if model in outcomes.models]
+    if len(shared) < 2 or manifest.premium not in shared:
+        raise DataError(
+            f"{outcomes.name} has {', '.join(outcomes.models)}, but the router needs scores for "
+            f"{manifest.premium} and at least one more of {', '.join(manifest.models)}."
+        )
+    return replace(outcomes.only(shared), models=list(manifest.models))
+
+
+def gather(scorer: Scorer, outcomes: Outcomes) -> Evidence:
+    """Score the table's prompts through the runtime. The table must have the router's columns."""
+    propensity = None if outcomes.scale == "preference" else outcomes.matrix("propensity")
+    return Evidence.observe(scorer.estimate(outcomes.prompts), observed(outcomes, scorer.premium), propensity)
