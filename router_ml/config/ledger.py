@@ -34,4 +34,5 @@ class BudgetSettings(Block):
     when_spent: Literal["downgrade", "refuse"] = "downgrade"
     cheap_share: float = Field(default=0.1, ge=0, lt=1)
     answer_tokens: int = Field(default=4096, gt=0)
+    wait_s: float = Field(default=5, ge=0)
     lease_s: float = Field(default=60, ge=1)

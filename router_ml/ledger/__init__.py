@@ -1,6 +1,6 @@
 """The record of decisions, attempts, spending, feedback and overrides, on SQLite or PostgreSQL."""
 
-from router_ml.ledger.budgets import Account, Reservation
+from router_ml.ledger.budgets import Account, Reservation, Shortfall
 from router_ml.ledger.database import LedgerError, connect
 from router_ml.ledger.feedback import Outcome, Receipt
 from router_ml.ledger.ledger import Ledger
@@ -15,5 +15,6 @@ __all__ = [
     "Outcome",
     "Receipt",
     "Reservation",
+    "Shortfall",
     "connect",
 ]

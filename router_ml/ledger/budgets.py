@@ -50,6 +50,19 @@ class Reservation:
     share: float = 1.0
 
 
+@dataclass(frozen=True)
+class Shortfall:
+    """The account that cannot afford a claim. `for_now`: it could, but for other requests' reservations."""
+
+    account: Account
+    for_now: bool
+
+    def __str__(self) -> str:
+        return f"{self.account} is {'reserved by requests in progress' if self.for_now else 'spent'}"
+
+
+Dollars = dict[str, float]  # by account key
+
 _SPENT = select(spending).where(spending.c.account.in_(bindparam("keys")))
 _HELD = (
     select(reservations.c.account, func.sum(reservations.c.amount))
@@ -65,19 +78,17 @@ _CHARGE = (
 )
 
 
-def reserve(connection: Connection, claims: Sequence[Reservation]) -> list[float | Account]:
-    """For each claim in turn, the dollars granted, or the account that cannot afford it."""
+def reserve(connection: Connection, claims: Sequence[Reservation]) -> list[float | Shortfall]:
+    """For each claim in turn, the dollars granted, or why there are none."""
     now = time.time()
-    used = used_dollars(connection, [account for claim in claims for account in claim.accounts])
-    results: list[float | Account] = []
-    rows = []
+    spent, held = balances(connection, [account for claim in claims for account in claim.accounts])
+    results, rows = [], []
     for claim in claims:
-        left = {account: account.limit * claim.share - used[account.key] for account in claim.accounts}
-        tightest = min(left, key=left.__getitem__)
-        amount = min(claim.most, left[tightest])
-        results.append(amount if amount >= claim.least else tightest)
-        for account in claim.accounts if amount >= claim.least else ():
-            used[account.key] += amount
+        results.append(amount := _grant(claim, spent, held))
+        if isinstance(amount, Shortfall):
+            continue
+        for account in claim.accounts:
+            held[account.key] += amount
             rows.append(
                 {"id": claim.id, "account": account.key, "amount": amount, "expires_at": now + claim.lease_s}
             )
@@ -86,15 +97,27 @@ def reserve(connection: Connection, claims: Sequence[Reservation]) -> list[float
     return results
 
 
-def used_dollars(connection: Connection, accounts: Sequence[Account]) -> dict[str, float]:
-    """What each account has spent or reserved, by its key."""
+def _grant(claim: Reservation, spent: Dollars, held: Dollars) -> float | Shortfall:
+    """Only money that is really spent shrinks a grant. What others hold will mostly come back."""
+    unspent = {account: account.limit * claim.share - spent[account.key] for account in claim.accounts}
+    tightest = min(unspent, key=unspent.__getitem__)
+    amount = min(claim.most, unspent[tightest])
+    if amount < claim.least:
+        return Shortfall(tightest, for_now=False)
+    for account, left in unspent.items():
+        if amount > left - held[account.key]:
+            return Shortfall(account, for_now=True)
+    return amount
+
+
+def balances(connection: Connection, accounts: Sequence[Account]) -> tuple[Dollars, Dollars]:
+    """What each account has spent, and what is reserved in it."""
     by_key = {account.key: account for account in accounts}
-    used = dict(connection.execute(_SPENT, {"keys": list(by_key)}).all())
-    for key in by_key.keys() - used.keys():
-        used[key] = _open_account(connection, by_key[key])
-    for key, held in connection.execute(_HELD, {"keys": list(by_key), "now": time.time()}):
-        used[key] += held
-    return used
+    spent: Dollars = dict(connection.execute(_SPENT, {"keys": list(by_key)}).all())
+    for key in by_key.keys() - spent.keys():
+        spent[key] = _open_account(connection, by_key[key])
+    held = connection.execute(_HELD, {"keys": list(by_key), "now": time.time()}).all()
+    return spent, dict.fromkeys(by_key, 0.0) | dict(held)
 
 
 def _open_account(connection: Connection, account: Account) -> float:

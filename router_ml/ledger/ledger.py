@@ -8,7 +8,7 @@ from typing import Any, TypeVar
 from sqlalchemy import Connection, Engine
 
 from router_ml.ledger import budgets, feedback, records
-from router_ml.ledger.budgets import Account, Reservation
+from router_ml.ledger.budgets import Account, Dollars, Reservation, Shortfall
 from router_ml.ledger.database import LedgerError
 from router_ml.ledger.overrides import active_overrides
 from router_ml.ledger.records import AttemptRecord, DecisionRecord, Entry
@@ -34,10 +34,10 @@ class Ledger:
         if self._writer.failing:
             raise LedgerError("The ledger is unavailable.")
 
-    async def reserve(self, claim: Reservation) -> float | Account:
-        """The dollars granted, or the account that cannot afford the claim. `record` settles a grant."""
-        granted: float | Account = await self._writer.submit(Job(budgets.reserve, claim, exclusive=True))
-        if not isinstance(granted, Account):
+    async def reserve(self, claim: Reservation) -> float | Shortfall:
+        """The dollars granted, or why there are none. `record` settles a grant."""
+        granted: float | Shortfall = await self._writer.submit(Job(budgets.reserve, claim, exclusive=True))
+        if not isinstance(granted, Shortfall):
             self._held[claim.id] = claim
         return granted
 
@@ -60,11 +60,11 @@ class Ledger:
     async def replay(self, replay_id: str, tenant: str | None) -> dict[str, Any] | None:
         return await self._call(partial(records.read_replay, replay_id=replay_id, tenant=tenant))
 
-    async def last_model(self, digests: Sequence[str], since: float) -> str | None:
-        return await self._call(partial(records.last_model, digests=digests, since=since))
+    async def last_turn(self, digests: Sequence[str], since: float) -> records.Turn | None:
+        return await self._call(partial(records.last_turn, digests=digests, since=since))
 
-    async def used_dollars(self, accounts: Sequence[Account]) -> dict[str, float]:
-        return await self._call(partial(budgets.used_dollars, accounts=accounts), exclusive=True)
+    async def balances(self, accounts: Sequence[Account]) -> tuple[Dollars, Dollars]:
+        return await self._call(partial(budgets.balances, accounts=accounts), exclusive=True)
 
     async def overrides(self) -> dict[str, int]:
         """The override on each tier, as of at most a second ago."""

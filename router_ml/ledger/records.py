@@ -40,7 +40,7 @@ class DecisionRecord:
     status: Status = "pending"
     arm: Arm = "router"
 
-    # The router's own choice, before any arm, override, conversation, exploration or fallback.
+    # The router's own choice, before any arm, exploration, budget or fallback.
     chosen_model: str | None = None
     chosen_tier: str | None = None
     chosen_column: str | None = None
@@ -61,7 +61,7 @@ class DecisionRecord:
     cached_tokens: int = 0
 
     attempts: int = 0
-    cost: float = 0.0  # of all attempts
+    cost: float = 0.0  # of all attempts, scoring included
     chosen_cost: float | None = None  # the answer's tokens at the price of `chosen_model`
     premium_cost: float | None = None  # the answer's tokens at the premium model's price
     latency_ms: float = 0.0
@@ -74,7 +74,7 @@ class AttemptRecord:
     """One call to one model. `status` is "ok", "dropped" or a `FailureKind`."""
 
     replay_id: str
-    number: int  # from 1
+    number: int  # from 1; 0 is the call to an `llm` scorer, whose status is "scoring"
     at: float
     model: str
     tier: str | None = None
@@ -95,9 +95,14 @@ class Entry(NamedTuple):
     reservation: budgets.Reservation | None
 
 
+class Turn(NamedTuple):
+    model: str
+    chosen_model: str
+
+
 _ADD_ATTEMPT = attempts.insert()
-_LAST_MODEL = (
-    select(decisions.c.model)
+_LAST_TURN = (
+    select(decisions.c.model, decisions.c.chosen_model)
     .where(decisions.c.conversation.in_(bindparam("digests")), decisions.c.at >= bindparam("since"))
     .order_by(decisions.c.at.desc())
     .limit(1)
@@ -121,9 +126,10 @@ def _put_decision(dialect: str) -> Insert:
     return statement
 
 
-def last_model(connection: Connection, digests: Sequence[str], since: float) -> str | None:
-    """The model that last answered in a conversation."""
-    return connection.scalar(_LAST_MODEL, {"digests": digests, "since": since})
+def last_turn(connection: Connection, digests: Sequence[str], since: float) -> Turn | None:
+    """The latest answered request of a conversation."""
+    row = connection.execute(_LAST_TURN, {"digests": digests, "since": since}).first()
+    return None if row is None else Turn(*row)
 
 
 def read_replay(connection: Connection, replay_id: str, tenant: str | None) -> dict[str, Any] | None:

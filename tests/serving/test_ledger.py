@@ -100,8 +100,9 @@ def test_settling_returns_what_was_not_used(ledger):
     async def scenario():
         first = claim("a", 0.75)
         assert await ledger.reserve(first) == 0.75
-        assert isinstance(await ledger.reserve(claim("b", 0.5)), Account)
+        assert (await ledger.reserve(claim("b", 0.125, most=0.5))).for_now
         await charge(ledger, "a", 0.25, first)
+        assert not (await ledger.reserve(claim("b", 0.875))).for_now
         assert await ledger.reserve(claim("c", 0.5, most=2)) == 0.75
 
     asyncio.run(scenario())
@@ -112,7 +113,7 @@ def test_a_new_budget_counts_what_the_period_has_already_cost(ledger):
         await charge(ledger, "a", 0.25, user="ann")
         await charge(ledger, "b", 0.5, user="bob")
         accounts = [account(), account(user="ann"), account(tenant="other"), account(at=time.time() + 86_400)]
-        used = await ledger.used_dollars(accounts)
+        used, _ = await ledger.balances(accounts)
         assert [used[item.key] for item in accounts] == [0.75, 0.25, 0, 0]
 
     asyncio.run(scenario())
@@ -131,7 +132,7 @@ def test_a_reservation_lasts_as_long_as_its_process(ledger, ledger_url):
         with closing(Ledger(connect(ledger_url))) as holder:
             await holder.reserve(claim("a", 1, lease_s=1))
             await asyncio.sleep(1.3)
-            assert isinstance(await ledger.reserve(claim("b", 1)), Account)
+            assert (await ledger.reserve(claim("b", 1))).for_now
         await asyncio.sleep(1.1)
         assert await ledger.reserve(claim("c", 1)) == 1
 
