@@ -11,7 +11,6 @@ from router_ml.config.cards import Endpoint
 
 class TrainedSettings(Block):
     bundle: ConfigPath
-    threads: int = Field(default=1, ge=1)
     providers: OneOrMore[Name] | None = None
 
 

@@ -73,4 +73,5 @@ class ModelCard(Endpoint):
     @property
     def level(self) -> int:
         """The tier as 0, 1 or 2. With no tier, a local model counts as cheap and any other as premium."""
-        return TIERS.index(self.tier or ("cheap" if self.local else "premium"))
+        stated = self.tier or (self.column if self.column in TIERS else None)
+        return TIERS.index(stated or ("cheap" if self.local else "premium"))

@@ -1,16 +1,24 @@
 """Put a policy together from a configuration, refusing one that could not serve its traffic."""
 
+from collections.abc import Sequence
+from pathlib import Path
+from statistics import fmean
+
 from router_ml.config import RouterConfig
+from router_ml.config.algorithm import TrainedSettings
 from router_ml.policy.decide import Policy
 from router_ml.policy.descriptions import DescriptionSelector
-from router_ml.policy.pool import build_pool, require_homes
+from router_ml.policy.encoders import BundleEncoder
+from router_ml.policy.pool import Model, answering_cards, build_pool, by_column, require_homes
 from router_ml.policy.rules import Rules
 from router_ml.policy.scorers.descriptions import DescriptionScorer
 from router_ml.policy.scorers.heuristic import HeuristicScorer
 from router_ml.policy.scorers.llm import LlmScorer
 from router_ml.policy.scorers.ranking import ColumnScorer
-from router_ml.prices import TIERS
-from router_ml.providers import Providers
+from router_ml.policy.scorers.trained import TrainedScorer
+from router_ml.prices import ASSUMED_ANSWER_TOKENS, TIERS, Price
+from router_ml.providers import Providers, price_of
+from router_ml.scorer import Scorer
 
 
 def build_policy(config: RouterConfig, providers: Providers) -> Policy:
@@ -19,13 +27,58 @@ def build_policy(config: RouterConfig, providers: Providers) -> Policy:
     if algorithm.type == "router_dc":
         pool, selector = build_pool(config, None), DescriptionSelector.from_config(config, providers)
         return Policy(config, pool, rules, DescriptionScorer(selector), selector)
-    pool = build_pool(config, TIERS)
-    heuristic = HeuristicScorer(algorithm.heuristic)
+    if algorithm.type == "trained" and algorithm.trained:
+        return _trained_policy(config, algorithm.trained, rules, providers)
+    pool, heuristic = build_pool(config, TIERS), HeuristicScorer(algorithm.heuristic)
     scorer: ColumnScorer = heuristic
     if algorithm.type == "llm" and algorithm.llm:
         scorer = LlmScorer(config.card(algorithm.llm.model), algorithm.llm.timeout_s, providers, heuristic)
-    return Policy(config, pool, rules, scorer, _selector(config, providers))
+    return Policy(config, pool, rules, scorer, _selector(config, pool, providers))
 
 
-def _selector(config: RouterConfig, providers: Providers) -> DescriptionSelector | None:
-    return DescriptionSelector.from_config(config, providers) if config.algorithm.router_dc else None
+def _trained_policy(
+    config: RouterConfig, settings: TrainedSettings, rules: Rules, providers: Providers
+) -> Policy:
+    bundle = Scorer.load(settings.bundle, providers=settings.providers)
+    pool = build_pool(config, bundle.models)
+    if prices := _column_prices(config, pool, bundle):
+        bundle = bundle.priced(prices)
+    shared = _is_the_encoder(bundle, settings.bundle, config)
+    selector = _selector(config, pool, providers, BundleEncoder(bundle) if shared else None)
+    return Policy(config, pool, rules, TrainedScorer(bundle, shared), selector, bundle)
+
+
+def _column_prices(config: RouterConfig, pool: Sequence[Model], bundle: Scorer) -> dict[str, Price]:
+    """What ordinary traffic pays for each column. If no card has a price, the bundle's own prices stand."""
+    ordinary = [m for m in pool if m.card.only_for is None and (m.card.local or not config.offline)]
+    if not any(model.price for model in ordinary):
+        return {name: price for name, price in bundle.manifest.prices.items() if name in by_column(ordinary)}
+    prices = {}
+    for column, models in by_column(ordinary).items():
+        listed = [Price(price.input, price.output) for price in (price_of(model.card) for model in models)]
+        if config.algorithm.router_dc:  # Any of the column's cards may be chosen.
+            prices[column] = Price(fmean(p.input for p in listed), fmean(p.output for p in listed))
+        else:
+            prices[column] = min(listed, key=lambda p: p.cost(ASSUMED_ANSWER_TOKENS, ASSUMED_ANSWER_TOKENS))
+    return prices
+
+
+def _is_the_encoder(bundle: Scorer, path: Path, config: RouterConfig) -> bool:
+    """A dual encoder also compares descriptions, unless `router_dc` names another encoder."""
+    settings = config.algorithm.router_dc
+    if settings is None or settings.endpoint or bundle.manifest.kind != "dual-encoder":
+        return False
+    return settings.encoder is None or Path(settings.encoder).resolve() == path.resolve()
+
+
+def _selector(
+    config: RouterConfig, pool: Sequence[Model], providers: Providers, encoder: BundleEncoder | None = None
+) -> DescriptionSelector | None:
+    """The selector among a column's cards. It is checked even where no column has two cards to compare."""
+    if (settings := config.algorithm.router_dc) is None:
+        return None
+    if encoder:
+        selector = DescriptionSelector(answering_cards(config), settings, encoder)
+    else:
+        selector = DescriptionSelector.from_config(config, providers)
+    return selector if any(len(rivals) > 1 for rivals in by_column(pool).values()) else None

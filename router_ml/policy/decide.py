@@ -1,6 +1,5 @@
 """The decision itself. The library, the gateway, the plug-ins and the evaluation all come here."""
 
-import os
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
@@ -16,6 +15,7 @@ from router_ml.policy.request import Request, Situation
 from router_ml.policy.rules import Rules
 from router_ml.policy.scorers.ranking import ColumnScorer, Ranking, upward_from
 from router_ml.prices import ASSUMED_ANSWER_TOKENS
+from router_ml.scorer import Scorer
 
 _UNSCORED = Ranking()
 
@@ -27,7 +27,7 @@ class Policy:
     rules: Rules
     scorer: ColumnScorer
     selector: DescriptionSelector | None = None
-    bundle_version: str | None = None
+    bundle: Scorer | None = None  # priced for this pool
 
     def decide(self, request: Request, situation: Situation) -> Decision:
         """Remove the models that may not take the request, and choose among the rest."""
@@ -53,15 +53,15 @@ class Policy:
             fallbacks=_fallbacks(chosen, models, ranking, request),
             reasons=tuple(reasons),
             scores=dict(ranking.scores),
-            replay_id=os.urandom(16).hex(),
             column=chosen.column,
             classes=request.screened.classes,
             allowed=tuple([model.name for model in models]),
+            costs=dict(ranking.costs),
             cosines=dict(ranking.cosines),
             unfamiliar=ranking.unfamiliar,
             prompt_tokens=request.prompt_tokens,
-            scoring_cost=ranking.cost,
-            bundle_version=self.bundle_version,
+            scoring_cost=ranking.scoring_cost,
+            bundle_version=self.bundle.manifest.version if self.bundle else None,
         )
 
     def _asked_for(self, name: str | None, models: Sequence[Model], reasons: list[str]) -> Model | None:

@@ -1,5 +1,6 @@
 """What the router decided, and why. Nothing here holds any of the request's text."""
 
+import os
 from collections.abc import Mapping
 from dataclasses import dataclass, field, fields
 from typing import Any
@@ -16,10 +17,11 @@ class Decision:
     fallbacks: tuple[str, ...]
     reasons: tuple[str, ...]  # one for each step, as "step: what it did"
     scores: Mapping[str, float]  # by column; empty when nothing had to be scored
-    replay_id: str
+    replay_id: str = field(default_factory=lambda: os.urandom(16).hex())
     column: str | None = None
     classes: frozenset[str] = frozenset()  # what the gate found
     allowed: tuple[str, ...] = ()  # every model that the constraints and rules left
+    costs: Mapping[str, float] = field(default_factory=dict)  # a bundle's expected US dollars, by column
     cosines: Mapping[str, float] = field(default_factory=dict)  # by card, when descriptions were compared
     unfamiliar: bool = False  # the prompt is unlike the bundle's training data
     prompt_tokens: int = 0  # estimated, erring high

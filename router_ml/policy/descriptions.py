@@ -54,7 +54,7 @@ class DescriptionSelector:
         if bare and settings.require_descriptions:
             raise ConfigError(f"`require_descriptions` is on, so add a `description` to: {', '.join(bare)}.")
         self._names = [card.name for card in cards]
-        self._settings, self._encoder = settings, encoder
+        self._settings, self.encoder = settings, encoder
         texts = (card_text(c.description, c.capabilities if settings.use_capabilities else ()) for c in cards)
         self._texts = {name: text for name, text in zip(self._names, texts, strict=True) if text}
         self._vectors: Floats | None = None
@@ -87,7 +87,7 @@ class DescriptionSelector:
                 raise self._failure[1]  # Those who queued behind a failed call do not each repeat it.
             if self._vectors is None and self._texts:
                 try:
-                    self._vectors = _unit(self._encoder.embed(list(self._texts.values())))
+                    self._vectors = _unit(self.encoder.embed(list(self._texts.values())))
                 except CallError as error:
                     self._failure = (time.monotonic(), error)
                     raise
@@ -95,7 +95,7 @@ class DescriptionSelector:
     def select(self, prompt: Prompt) -> Match:
         """The card for a prompt or a chat."""
         text = request_text(prompt)
-        source = self._encoder.screen(prompt) if isinstance(self._encoder, RemoteEncoder) else None
+        source = self.encoder.screen(prompt) if isinstance(self.encoder, RemoteEncoder) else None
         return self.match(text, self._names, source=source)
 
     def match(
@@ -108,13 +108,13 @@ class DescriptionSelector:
         try:
             if self._vectors is None:
                 self.warm_up()
-            query = self._encoder.embed([text], source)[0] if embedding is None else embedding
+            query = self.encoder.embed([text], source)[0] if embedding is None else embedding
         except (CallError, HeldBackError) as error:
             return self._miss(among, str(error).rstrip("."))
         assert self._vectors is not None
         if query.shape != self._vectors.shape[1:]:
             raise ConfigError(
-                f"The encoder gave {len(query)} numbers for a request but {self._vectors.shape[1]} for a card."
+                f"A request's vector has {len(query)} numbers, but a card's has {self._vectors.shape[1]}."
             )
         return self._compare(list(rows), (self._vectors @ _unit(query))[list(rows.values())], among)
 

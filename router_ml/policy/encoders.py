@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 from functools import cached_property
 from pathlib import Path
-from typing import TYPE_CHECKING, Protocol
+from typing import Protocol
 
 import numpy as np
 
@@ -11,18 +11,17 @@ from router_ml.arrays import Floats
 from router_ml.config.algorithm import EmbeddingsEndpoint
 from router_ml.errors import ConfigError
 from router_ml.messages import Prompt
+from router_ml.policy.stock_encoder import StockEncoder, download
 from router_ml.providers import CallError, Providers, Screened, run_blocking
 from router_ml.providers.address import require_address
-
-if TYPE_CHECKING:
-    from router_ml.policy.stock_encoder import StockEncoder
-    from router_ml.scorer import Scorer
+from router_ml.scorer import Scorer
 
 DEFAULT_ENCODER = "Xenova/all-MiniLM-L6-v2"
 _REMOTE_CHARACTERS = 2000  # about the 512 tokens that most embedding servers take
 
 
 class Encoder(Protocol):
+    title: str
     on_disk: bool  # whether it can be used without contacting anything
 
     def embed(self, texts: Sequence[str], source: Screened | None = None) -> Floats:
@@ -34,18 +33,20 @@ def local_encoder(name: str | None) -> Encoder:
     if name is None or not Path(name).is_absolute():
         return HubEncoder(name or DEFAULT_ENCODER)
     if (Path(name) / "manifest.json").exists():
-        from router_ml.scorer import Scorer
-
         return BundleEncoder(Scorer.load(name))
-    from router_ml.policy.stock_encoder import StockEncoder
-
     return StockEncoder(Path(name))
 
 
 class BundleEncoder:
     on_disk = True
 
-    def __init__(self, scorer: "Scorer") -> None:
+    def __init__(self, scorer: Scorer) -> None:
+        if (kind := scorer.manifest.kind) != "dual-encoder":
+            raise ConfigError(
+                f"`router_dc.encoder` is a {kind} bundle, which was not trained to compare descriptions. "
+                "Train one with `--kind dual-encoder`, or name a stock encoder."
+            )
+        self.title = f"the dual encoder {scorer.manifest.version}"
         self._scorer = scorer
 
     def embed(self, texts: Sequence[str], source: Screened | None = None) -> Floats:
@@ -59,11 +60,10 @@ class HubEncoder:
 
     def __init__(self, name: str) -> None:
         self._name = name
+        self.title = f"{name}, which is downloaded from the Hugging Face hub when first used"
 
     @cached_property
-    def _encoder(self) -> "StockEncoder":
-        from router_ml.policy.stock_encoder import StockEncoder, download
-
+    def _encoder(self) -> StockEncoder:
         return StockEncoder(download(self._name))
 
     def embed(self, texts: Sequence[str], source: Screened | None = None) -> Floats:
@@ -78,6 +78,7 @@ class RemoteEncoder:
     def __init__(self, endpoint: EmbeddingsEndpoint, providers: Providers) -> None:
         require_address(endpoint)
         self._endpoint, self._providers = endpoint, providers
+        self.title = f"{endpoint.model} at {endpoint.name}"
 
     def screen(self, prompt: Prompt) -> Screened:
         return self._providers.screen({"messages": prompt})

@@ -39,6 +39,7 @@ class StockEncoder:
             raise ConfigError(f"Cannot load the encoder in {folder}: {error}") from error
         if pooling not in ("mean", "cls"):
             raise ConfigError(f"The encoder in {folder} pools by {pooling}; only mean and cls are supported.")
+        self.title = f"the encoder in {folder}"
         self._pooled_tokens = slice(1 if pooling == "cls" else None)
         self._characters = tokens * _MOST_CHARACTERS_PER_TOKEN
         self._tokenizer.no_padding()

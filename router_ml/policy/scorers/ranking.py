@@ -2,11 +2,13 @@
 
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Protocol
+from typing import TYPE_CHECKING, Protocol
 
 from router_ml.arrays import Floats
-from router_ml.policy.request import Request
 from router_ml.prices import TIERS
+
+if TYPE_CHECKING:
+    from router_ml.policy.request import Request
 
 
 @dataclass(frozen=True, slots=True)
@@ -15,13 +17,14 @@ class Ranking:
     scores: Mapping[str, float] = field(default_factory=dict)
     reasons: Sequence[str] = ()
     cosines: Mapping[str, float] = field(default_factory=dict)
+    costs: Mapping[str, float] = field(default_factory=dict)
     embedding: Floats | None = None  # the request's, when the description selector shares the encoder
     unfamiliar: bool = False
-    cost: float = 0.0
+    scoring_cost: float = 0.0
 
 
 class ColumnScorer(Protocol):
-    def rank(self, request: Request, columns: Collection[str]) -> Ranking: ...
+    def rank(self, request: "Request", columns: Collection[str]) -> Ranking: ...
 
 
 def upward_from(level: int, other: int) -> int:
@@ -35,4 +38,4 @@ def tier_ranking(level: int, columns: Collection[str], reason: str, cost: float 
     if ranked[0] != TIERS[level]:
         reason += f"; no {TIERS[level]} model is left, so {ranked[0]}"
     scores = {tier: float(index >= level) for index, tier in enumerate(TIERS)}
-    return Ranking(ranked, scores, (reason,), cost=cost)
+    return Ranking(ranked, scores, (reason,), scoring_cost=cost)

@@ -1,0 +1,87 @@
+"""A trained bundle ranks the columns by quality − cost weight × expected cost."""
+
+from collections.abc import Collection, Iterator, Sequence
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from router_ml.arrays import Mask
+from router_ml.messages import Prompt
+from router_ml.policy.decision import Decision
+from router_ml.policy.scorers.ranking import Ranking
+from router_ml.prices import TIERS
+from router_ml.scorer import Scorer
+
+if TYPE_CHECKING:  # Routing with a bundle alone loads no configuration and no gate.
+    from router_ml.policy.request import Request
+
+
+class TrainedScorer:
+    def __init__(self, scorer: Scorer, shares_encoder: bool) -> None:
+        """`shares_encoder` says that the description selector can reuse this bundle's embedding."""
+        self.scorer = scorer
+        self._shares_encoder = shares_encoder
+
+    def rank(self, request: "Request", columns: Collection[str]) -> Ranking:
+        allowed = np.array([column in columns for column in self.scorer.manifest.models])
+        return next(_rankings(self.scorer, [request.text], allowed, embeddings=self._shares_encoder))
+
+
+def decisions(scorer: Scorer, prompts: Sequence[Prompt]) -> Iterator[Decision]:
+    """A bundle's decisions with no policy around it: each column stands for itself."""
+    for ranking in _rankings(scorer, prompts):
+        best, *others = ranking.columns
+        yield Decision(
+            model=best,
+            tier=best if best in TIERS else None,
+            fallbacks=tuple(others),
+            reasons=tuple(ranking.reasons),
+            scores=ranking.scores,
+            column=best,
+            allowed=tuple(ranking.columns),
+            costs=ranking.costs,
+            unfamiliar=ranking.unfamiliar,
+            bundle_version=scorer.manifest.version,
+        )
+
+
+def _rankings(
+    scorer: Scorer, prompts: Sequence[Prompt], allowed: Mask | None = None, *, embeddings: bool = False
+) -> Iterator[Ranking]:
+    """Each prompt's allowed columns, best first. Columns that the scorer was not priced for come last."""
+    names, estimates = scorer.manifest.models, scorer.estimate(prompts)
+    offered = scorer.chooser.offered.tolist()
+    unpriced = [] if allowed is None else [n for n, free in enumerate(allowed.tolist()) if free > offered[n]]
+    rows = zip(
+        scorer.rank(estimates, allowed).tolist(),
+        estimates.quality.tolist(),
+        scorer.costs(estimates).tolist(),
+        estimates.unfamiliar.tolist(),
+        strict=True,
+    )
+    for row, (order, quality, costs, unfamiliar) in enumerate(rows):
+        columns = [names[n] for n in order + sorted(unpriced, key=quality.__getitem__, reverse=True)]
+        scores = dict(zip(names, quality, strict=True))
+        yield Ranking(
+            columns,
+            scores,
+            [f"trained: {_why(scorer, columns, scores, unfamiliar)}"],
+            costs={
+                name: cost for name, cost in zip(names, costs, strict=True) if name in scorer.manifest.prices
+            },
+            embedding=estimates.embedding[row] if embeddings and estimates.embedding is not None else None,
+            unfamiliar=unfamiliar,
+        )
+
+
+def _why(scorer: Scorer, columns: list[str], scores: dict[str, float], unfamiliar: bool) -> str:
+    best, premium = columns[0], scorer.premium
+    expected = f"expected quality {scores[best]:.2f}"
+    if len(columns) == 1:
+        return f"{best} is the only column left ({expected})"
+    if unfamiliar:
+        return f"the prompt is unfamiliar, unlike any in training, so it leans to {best} ({expected})"
+    if scorer.weight is None and best == premium:
+        return f"the calibration rows support no saving, so {best} ({expected})"
+    rival = columns[1] if best == premium else premium
+    return f"{best} gives the most for its cost ({expected}, against {scores[rival]:.2f} for {rival})"
