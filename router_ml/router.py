@@ -1,6 +1,6 @@
 """The router that a configuration describes."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -9,7 +9,7 @@ from router_ml.messages import Prompt
 from router_ml.policy.building import build_policy
 from router_ml.policy.decision import Decision
 from router_ml.policy.request import Situation, read_request
-from router_ml.providers import Providers, Screened
+from router_ml.providers import Providers, Screened, run_blocking
 
 
 class Router:
@@ -45,18 +45,33 @@ class Router:
         endpoint: str | None = None,
         model: str | None = None,
         confidential: bool = False,
-        **fields: Any,
+        tools: Sequence[Mapping[str, Any]] | None = None,
+        response_format: Mapping[str, Any] | None = None,
+        max_tokens: int | None = None,
     ) -> Decision:
         """Decide for a text, a list of messages or a whole request body, without calling the model.
 
         `latency` is "interactive", "batch" or a deadline in milliseconds. `model` asks for a card by name,
-        within the constraints. `fields` are more of the body, such as `tools` and `max_tokens`.
-        Raises `NoRouteError` when no model may take the request.
+        within the constraints. Raises `NoRouteError` when no model may take the request.
         """
-        body = request_body(prompt) | fields
+        fields = {"tools": tools, "response_format": response_format, "max_tokens": max_tokens}
+        body = request_body(prompt) | {key: value for key, value in fields.items() if value is not None}
         asked = body.pop("model", None)
         situation = Situation(plan, feature, endpoint, latency, model or asked)
         return self.decide(self.providers.screen(body, confidential=confidential), situation)
+
+    def complete(self, messages: Prompt | Mapping[str, Any], **options: Any) -> Any:
+        """Route, call, fall back and record. Returns an OpenAI-shaped reply that has a `decision`.
+
+        It takes the keywords of `route`, and any field of the request. With `stream=True` it returns the chunks.
+        """
+        return run_blocking(self.acomplete(messages, **options))
+
+    async def acomplete(self, messages: Prompt | Mapping[str, Any], **options: Any) -> Any:
+        """`complete`, for an event loop."""
+        from router_ml.dispatch.library import complete  # It loads SQLAlchemy, which routing does without.
+
+        return await complete(self, request_body(messages), options)
 
     def decide(self, request: Screened, situation: Situation) -> Decision:
         """The one decision, for a body from `providers.screen`. It blocks: call it off an event loop."""

@@ -66,6 +66,12 @@ class HeuristicSettings(Block):
         "spell", "summarise", "summarize", "tl;dr", "translate", "yes or no",
     )  # fmt: skip
 
+    @model_validator(mode="after")
+    def _in_order(self) -> Self:
+        if self.mid_from_tokens > self.premium_above_tokens:
+            raise ValueError("`mid_from_tokens` is above `premium_above_tokens`")
+        return self
+
 
 class LlmSettings(Block):
     model: Name
@@ -86,6 +92,8 @@ class Algorithm(Block):
         if not isinstance(block, dict):
             return block
         present = [name for name in ("trained", "llm", "heuristic", "router_dc") if name in block]
+        if "router_dc" in block and block["router_dc"] is None:
+            block = {**block, "router_dc": {}}
         return {"type": present[0], **block} if present else block
 
     @model_validator(mode="after")

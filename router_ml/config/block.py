@@ -5,7 +5,15 @@ from difflib import get_close_matches
 from pathlib import Path
 from typing import Annotated, Any, Literal, TypeVar
 
-from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, StringConstraints, ValidationInfo
+from pydantic import (
+    AfterValidator,
+    BaseModel,
+    BeforeValidator,
+    ConfigDict,
+    StringConstraints,
+    ValidationInfo,
+    model_validator,
+)
 
 from router_ml.gate import DATA_CLASSES
 
@@ -19,6 +27,16 @@ class Block(BaseModel):
     model_config = ConfigDict(
         extra="forbid", frozen=True, allow_inf_nan=False, coerce_numbers_to_str=True, defer_build=True
     )
+
+    @model_validator(mode="before")
+    @classmethod
+    def _skip_empty_keys(cls, block: Any) -> Any:
+        """A key with nothing after it, as when its lines are commented out, keeps its default."""
+        if not isinstance(block, dict):
+            return {} if block is None else block
+        return {
+            key: value for key, value in block.items() if value is not None or key not in cls.model_fields
+        }
 
 
 class SettingError(ValueError):

@@ -1,5 +1,6 @@
 """Read router.yaml. Each mistake is reported with its line and, where there is one, the likely fix."""
 
+import re
 from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any, get_args
@@ -14,6 +15,7 @@ from router_ml.errors import ConfigError
 
 MAX_VALUES = 200_000
 MAX_DEPTH = 32
+_QUOTED = r"'([^']*)'"
 
 
 def load_config(path: str | Path) -> RouterConfig:
@@ -82,6 +84,10 @@ def _describe(error: ErrorDetails, source: str, lines: Mapping[Location, int]) -
         location += cause.location
     elif error["type"] == "extra_forbidden":
         message = f"unknown key. {suggestion(location[-1], _keys_at(location[:-1]))}"
+    elif error["type"] == "literal_error":
+        message = (
+            f"unknown value. {suggestion(error['input'], re.findall(_QUOTED, error['ctx']['expected']))}"
+        )
     elif error["type"] == "missing":
         message = "this key is required"
     elif error["type"] in ("model_type", "dict_type"):

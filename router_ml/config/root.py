@@ -88,7 +88,7 @@ class RouterConfig(Block):
             return document
         document = dict(document)
         for parent, key in (("routing", "modelCards"), ("algorithm", "router_dc")):
-            block = document.get(parent, {})
+            block = document.get(parent) or {}
             if key in document and isinstance(block, dict) and key not in block:
                 document[parent] = {**block, key: document.pop(key)}
         return document

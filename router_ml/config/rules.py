@@ -31,6 +31,19 @@ class Condition(Block):
             compile_pattern(pattern)
         return pattern
 
+    @field_validator("feature", "endpoint", "plan", "keywords")
+    @classmethod
+    def _not_empty(cls, items: tuple[str, ...]) -> tuple[str, ...]:
+        if not items:
+            raise ValueError("is empty: list something, or remove the key")
+        return items
+
+    @model_validator(mode="after")
+    def _can_hold(self) -> Self:
+        if self.max_tokens is not None and (self.min_tokens or 0) > self.max_tokens:
+            raise ValueError("`min_tokens` is above `max_tokens`")
+        return self
+
 
 class Rule(Block):
     name: Name | None = None

@@ -33,6 +33,9 @@ class Situation:
     raised_tiers: Collection[str] = ()  # a choice that lands in one of these goes up a tier, if it can
 
     def __post_init__(self) -> None:
+        for name in (self.plan, self.feature, self.endpoint, self.model):
+            if name is not None and not isinstance(name, str):
+                raise DataError("`plan`, `feature`, `endpoint` and `model` must each be text.")
         if self.latency not in (None, "interactive", "batch") and not (
             isinstance(self.latency, int | float) and not isinstance(self.latency, bool) and self.latency > 0
         ):

@@ -47,7 +47,7 @@ def scorer_notes(policy: Policy) -> Iterator[str]:
                 "these cards stand in for columns that were not measured on them."
             )
     elif algorithm.type == "llm" and algorithm.llm:
-        yield f"{algorithm.llm.model} is asked for the tier. If it may not be or fails, the heuristic decides."
+        yield f"{algorithm.llm.model} is asked for the tier, and failing that the heuristic decides."
     elif algorithm.type == "heuristic":
         yield "Length and keywords choose the tier. `router-ml train` makes a router from your own results."
     if policy.selector:
@@ -62,6 +62,9 @@ def _is_measured(model: Model) -> bool:
 
 def warnings(config: RouterConfig) -> Iterator[str]:
     """What would fail, or be refused, once there is traffic."""
+    for block in ("trained", "llm"):
+        if getattr(config.algorithm, block) and config.algorithm.type != block:
+            yield f"`algorithm.{block}` is not used, because `algorithm.type` is {config.algorithm.type}."
     for card in answering_cards(config):
         yield from _failures(card, require_address, price_of, api_key)
     for endpoint in _scoring_endpoints(config):
@@ -75,7 +78,7 @@ def warnings(config: RouterConfig) -> Iterator[str]:
     for plan, settings in config.plans.items():
         highest = TIERS.index(settings.max_tier)
         if stranded := [n for n in taken if all(card.level > highest for card in takers(config, [n]))]:
-            yield f"Plan {plan} stops at {settings.max_tier}, so its {', '.join(stranded)} requests are refused."
+            yield f"Plan {plan} has no model for {', '.join(stranded)} at or below its `max_tier`."
 
 
 def _failures(endpoint: Endpoint, *checks: Callable[[Endpoint], object]) -> Iterator[str]:

@@ -53,9 +53,8 @@ class StockEncoder:
         return np.stack([self._vector(text) for text in texts])
 
     def _vector(self, text: str) -> Floats:
-        ids = np.array(
-            [self._tokenizer.encode(text[: self._characters].encode(errors="replace").decode()).ids]
-        )
+        readable = text[: self._characters].encode(errors="replace").decode()
+        ids = np.array([self._tokenizer.encode(readable).ids or [0]], np.int64)
         known = {
             "input_ids": ids,
             "attention_mask": np.ones_like(ids),

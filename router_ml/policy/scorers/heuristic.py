@@ -6,15 +6,11 @@ from router_ml.config.algorithm import HeuristicSettings
 from router_ml.config.patterns import compile_keywords
 from router_ml.policy.request import Request
 from router_ml.policy.scorers.ranking import Ranking, tier_ranking
+from router_ml.preparation import ends
 from router_ml.prices import TIERS, estimate_tokens
 
 # The instruction stands at one end of a long request. The words of a pasted document say nothing.
-_END_CHARACTERS = 300
-
-
-def ends(text: str, characters: int) -> str:
-    """The beginning and the end of a long text."""
-    return text if len(text) <= 2 * characters else f"{text[:characters]}\n…\n{text[-characters:]}"
+_READ_CHARACTERS = 600
 
 
 class HeuristicScorer:
@@ -26,8 +22,8 @@ class HeuristicScorer:
     def rank(self, request: Request, columns: Collection[str]) -> Ranking:
         tokens = estimate_tokens(request.text)
         level = (tokens >= self._settings.mid_from_tokens) + (tokens > self._settings.premium_above_tokens)
-        reason = f"heuristic: about {tokens:,} tokens is {TIERS[level]}"
-        instruction = ends(request.text, _END_CHARACTERS)
+        reason = f"heuristic: a length of about {tokens:,} token{'s' * (tokens != 1)} is {TIERS[level]}"
+        instruction = ends(request.text, _READ_CHARACTERS)
         if self._harder(instruction):
             if level < len(TIERS) - 1:
                 level += 1

@@ -6,8 +6,9 @@ from dataclasses import replace
 
 from router_ml.config import ModelCard
 from router_ml.policy.request import Request
-from router_ml.policy.scorers.heuristic import HeuristicScorer, ends
+from router_ml.policy.scorers.heuristic import HeuristicScorer
 from router_ml.policy.scorers.ranking import Ranking, tier_ranking
+from router_ml.preparation import ends
 from router_ml.prices import TIERS
 from router_ml.providers import CallError, HeldBackError, Providers, price_of, run_blocking
 from router_ml.providers.address import require_address
@@ -19,7 +20,7 @@ INSTRUCTIONS = (
     "premium: hard mathematics, subtle debugging, system design, expert analysis.\n"
     "Reply with one word: cheap, mid or premium."
 )
-_END_CHARACTERS = 1000
+_READ_CHARACTERS = 2000
 _ANSWER_TOKENS = 16
 _TIER_WORD = re.compile(rf"\b(?:{'|'.join(TIERS)})\b")
 
@@ -38,7 +39,7 @@ class LlmScorer:
             return Ranking(list(columns), reasons=[f"llm: one tier is left, so {name} was not asked"])
         messages = [
             {"role": "system", "content": INSTRUCTIONS},
-            {"role": "user", "content": f"<request>\n{ends(request.text, _END_CHARACTERS)}\n</request>"},
+            {"role": "user", "content": f"<request>\n{ends(request.text, _READ_CHARACTERS)}\n</request>"},
         ]
         body = {"messages": messages, "max_tokens": _ANSWER_TOKENS, "temperature": 0}
         question = self._providers.screen_part(body, request.screened)
