@@ -11,17 +11,19 @@ import pyarrow.compute as pc
 from router_data.sheet import Sheet
 from router_ml.arrays import Floats, Mask
 from router_ml.errors import DataError
+from router_ml.reading.names import folded
 
 UNKNOWN = frozenset({"", "-", "--", "–", "—", "?", "na", "n/a", "#n/a", "<na>", "nan", "none", "null", "\\n"})
 _RIGHT = "true t yes y pass passed correct right success wahr vrai verdadero verdadeiro ✓ ✔ ✅"
 _WRONG = "false f no n fail failed incorrect wrong failure falsch faux falso ✗ ✘ ❌"
 VERDICTS = dict.fromkeys(_RIGHT.split(), 1.0) | dict.fromkeys(_WRONG.split(), 0.0)
 ROUNDING = 1e-6
+SAMPLED_CELLS = 2000
 
 _DECIMAL = re.compile(r"[+-]?(?:\d+(?:[.,]\d*)?|[.,]\d+)(?:e[+-]?\d+)?", re.ASCII)
 _GROUPED = re.compile(r"[1-9]\d{0,2}(?:[,'’\s]\d{3})+(?:\.\d+)?")
 
-# The parsers take trimmed lower-case text and give infinity for what they cannot understand.
+# The parsers take folded text and give infinity for what they cannot understand.
 Parser = Callable[[str], float]
 
 
@@ -51,7 +53,7 @@ def _share(text: str) -> float:
 def _parsed(cells: pa.ChunkedArray, parse: Parser) -> Floats:
     """Parse each distinct text once. NaN is unknown."""
     encoded = cells.fill_null("").combine_chunks().dictionary_encode()
-    texts = (text.strip().lower() for text in encoded.dictionary.to_pylist())
+    texts = map(folded, encoded.dictionary.to_pylist())
     values = np.array([math.nan if text in UNKNOWN else parse(text) for text in texts])
     return np.asarray(values[encoded.indices.to_numpy()])
 
@@ -72,6 +74,16 @@ def spelled_scores(cells: pa.ChunkedArray) -> tuple[Floats, Mask]:
     if spelled.any() and cells.type != pa.float64():
         values = np.where(spelled, _parsed(cells, _share), values)
     return values, spelled
+
+
+def sampled_scores(sheet: Sheet, column: str) -> Floats:
+    """A column's first known cells as scores, infinite where one is none. The column is not marked as read."""
+    cells = sheet.table[column]
+    for size in (SAMPLED_CELLS, len(cells)):
+        values = spelled_scores(cells[:size])[0]
+        if len(known := values[~np.isnan(values)]):
+            break
+    return known
 
 
 def amounts(sheet: Sheet, column: str, measure: str) -> Floats:
@@ -112,6 +124,8 @@ def scores(sheet: Sheet, columns: Sequence[str]) -> list[Floats]:
             f"{sheet.name} has scores from 0 to 1 only, but the stated scale is {worst:g} to {best:g}. "
             "To join files on different scales, first convert each with `router-ml data --out`."
         )
+    if (worst, best) != (0, 1):
+        sheet.notes.append(f"{sheet.name}: Scores from {worst:g} to {best:g} are given as 0 to 1.")
     scaled = []
     for column, (values, share) in zip(columns, written, strict=True):
         values = np.where(share, values, (values - worst) / (best - worst))

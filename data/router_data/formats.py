@@ -91,7 +91,10 @@ def _flat(cells: Any) -> pa.Array:
     if isinstance(cells, pa.Array):
         if pa.types.is_integer(cells.type) or pa.types.is_floating(cells.type):
             return cells.cast(pa.float64(), safe=False)
-        return cells.cast(TEXT) if not pa.types.is_nested(cells.type) else pa.nulls(len(cells))
+        try:
+            return cells.cast(TEXT)
+        except pa.ArrowException:  # lists, images and the like
+            return pa.nulls(len(cells))
     kinds = set(map(type, cells)) - {type(None)}
     try:
         if kinds <= {bool}:
@@ -105,7 +108,7 @@ def _prompt_texts(cells: Any, name: str, lines: Sequence[int], start: int) -> An
     """Chats become the text that a router scores. Text stays as it is."""
     if isinstance(cells, pa.Array):
         if not pa.types.is_nested(cells.type):
-            return cells.cast(TEXT)
+            return cells
         cells = cells.to_pylist()
     texts = []
     for index, cell in enumerate(cells):

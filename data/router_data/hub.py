@@ -18,6 +18,7 @@ def _open(address: str) -> dict[str, Any]:
     """The splits at a folder or at OWNER/NAME[@REVISION][:CONFIG]."""
     import datasets  # takes a second, which files should not pay
 
+    datasets.config.HF_UPDATE_DOWNLOAD_COUNTS = False  # or even a local folder is reported to the hub
     if any(Path(address, marker).is_file() for marker in ("state.json", "dataset_dict.json")):
         loaded = datasets.load_from_disk(address)
     elif Path(address).is_dir():

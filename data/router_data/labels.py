@@ -12,7 +12,7 @@ from router_ml.arrays import Floats, Mask
 from router_ml.errors import DataError
 from router_ml.messages import request_text
 from router_ml.reading.cells import SAMPLED_CELLS, WRITTEN_CHAT, as_prompt, holds_turns
-from router_ml.reading.names import plain
+from router_ml.reading.names import folded, material, plain
 
 
 def _request(text: str, turns: bool) -> str:
@@ -22,33 +22,50 @@ def _request(text: str, turns: bool) -> str:
         return text
 
 
+def _merged(texts: pa.Array, rows: pa.Array) -> pa.DictionaryArray:
+    """Prompts that differ only in the space around them are one, spelled as the first is."""
+    keys = pc.utf8_trim_whitespace(texts).dictionary_encode().indices
+    first = np.unique(keys.to_numpy(), return_index=True)[1]
+    return pa.DictionaryArray.from_arrays(keys.take(rows), texts.take(first))
+
+
+def _whole_prompts(sheet: Sheet, column: str) -> pa.ChunkedArray:
+    cells = sheet.cells(column).cast(pa.large_string())
+    if cells.null_count and (chats := sheet.named(("messages",))):
+        cells = pc.coalesce(cells, sheet.cells(chats).cast(pa.large_string()))
+    if more := material(sheet.columns, column):
+        text, gap = sheet.labels(more).cast(cells.type), pa.scalar("\n\n", cells.type)
+        cells = pc.coalesce(pc.binary_join_element_wise(cells, text, gap), cells)
+    return cells.fill_null("")
+
+
 def prompts(sheet: Sheet) -> tuple[pa.DictionaryArray, Mask]:
     """Each row's text to score, and which rows have none."""
     column = sheet.find("prompt")
     assert column, "a sheet has prompts"
-    cells = sheet.cells(column).cast(pa.large_string())
-    if cells.null_count and (chats := sheet.named(("messages",))):
-        cells = pc.coalesce(cells, sheet.cells(chats).cast(pa.large_string()))
-    encoded = cells.fill_null("").dictionary_encode().combine_chunks()
-    texts, rows = encoded.dictionary, encoded.indices
+    encoded = _whole_prompts(sheet, column).dictionary_encode().combine_chunks()
+    texts = encoded.dictionary
     turns = holds_turns(texts[:SAMPLED_CELLS].to_pylist())
     written = pc.match_substring_regex(texts, "" if turns else WRITTEN_CHAT)
-    if pc.any(written).as_py():
+    if rewritten := pc.any(written).as_py():
         requests = pa.array((_request(text.as_py(), turns) for text in texts.filter(written)), texts.type)
-        merged = pc.replace_with_mask(texts, written, requests).dictionary_encode()
-        texts, rows = merged.dictionary, merged.indices.take(rows)
-    blank = pc.or_(pc.equal(texts, ""), pc.utf8_is_space(texts)).take(rows).to_numpy(zero_copy_only=False)
+        texts = pc.replace_with_mask(texts, written, requests)
+    ends = (pc.utf8_slice_codeunits(texts, *end) for end in ((0, 1), (-1,)))
+    if rewritten or any(pc.any(pc.utf8_is_space(end)).as_py() for end in ends):
+        encoded = _merged(texts, encoded.indices)
+    empty = pc.or_(pc.equal(encoded.dictionary, ""), pc.utf8_is_space(encoded.dictionary))
+    blank = empty.take(encoded.indices).to_numpy(zero_copy_only=False)
     if sheet.editable:
         sheet.refuse(blank, column, "Each row needs a prompt.")
     sheet.note(blank, "Rows left out for having no prompt")
-    return pa.DictionaryArray.from_arrays(rows, texts), blank
+    return encoded, blank
 
 
 def one_spelling(columns: Sequence[pa.ChunkedArray]) -> list[pa.ChunkedArray]:
-    """Names that differ only in letter case take the spelling that comes first."""
+    """Names that differ only in how they were typed take the spelling that comes first."""
     names = pc.unique(pa.concat_arrays([pc.unique(column) for column in columns])).drop_null()
     first: dict[str, str] = {}
-    spelled = pa.array([first.setdefault(name.casefold(), name) for name in names.to_pylist()], pa.string())
+    spelled = pa.array([first.setdefault(folded(name), name) for name in names.to_pylist()], pa.string())
     if len(first) == len(names):
         return list(columns)
     return [spelled.take(pc.index_in(column, names)) for column in columns]
@@ -66,5 +83,5 @@ def meanings(cells: pa.ChunkedArray, words: Mapping[str, float]) -> Floats:
     """Each label's value among `words`: NaN if it is unknown, and infinite if it is not one of them."""
     found = pc.unique(cells)
     labels = (label or "" for label in found.to_pylist())
-    values = [np.nan if label.lower() in UNKNOWN else words.get(plain(label), np.inf) for label in labels]
+    values = [np.nan if folded(label) in UNKNOWN else words.get(plain(label), np.inf) for label in labels]
     return np.asarray(np.array(values)[pc.index_in(cells, found).to_numpy()])

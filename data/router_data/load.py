@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
+import pyarrow as pa
 import pyarrow.parquet as pq
 
 from router_data import hub
@@ -16,7 +17,7 @@ from router_ml.errors import DataError
 from router_ml.reading.names import find
 from router_ml.reading.text import listed
 
-__all__ = ["ReadOptions", "join", "load_outcomes", "prepare", "read_each"]
+__all__ = ["ReadOptions", "check_target", "join", "load_outcomes", "prepare", "read_each"]
 
 DEFAULTS = ReadOptions()
 
@@ -54,7 +55,9 @@ def read_each(data: Sequence[str | Path], options: ReadOptions = DEFAULTS) -> li
     """Read each item: a source's name, a file, a saved table, a data set's folder, or hf:OWNER/NAME."""
     if not data:
         raise DataError("Name some data: a file, or a source such as starter.")
-    return [_read(item, options) for item in ([data] if isinstance(data, str | Path) else data)]
+    readings = [_read(item, options) for item in ([data] if isinstance(data, str | Path) else data)]
+    pa.default_memory_pool().release_unused()
+    return readings
 
 
 def join(readings: Sequence[Reading], options: ReadOptions, hold_out: bool = False) -> Outcomes:
@@ -82,8 +85,17 @@ def load_outcomes(data: Sequence[str | Path], options: ReadOptions = DEFAULTS) -
     return join(read_each(data, options), options)
 
 
+def check_target(out: Path) -> None:
+    """A table may replace an earlier table, but never a file of the user's own."""
+    if out.suffix.lower() != ".parquet":
+        raise DataError(f"An outcome table is a Parquet file, so {out} must end in .parquet.")
+    if out.exists() and (out.is_dir() or (out.stat().st_size and not _is_saved_table(out))):
+        raise DataError(f"{out} exists and is not an outcome table. Choose another name, or remove it.")
+
+
 def prepare(data: Sequence[str | Path], out: Path, options: ReadOptions = DEFAULTS) -> Outcomes:
     """Read the data, hold out a test split, and save the table: the first stage of the pipeline."""
+    check_target(out)
     outcomes = join(read_each(data, options), options, hold_out=True)
     outcomes.save(out)
     return outcomes

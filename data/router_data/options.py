@@ -25,5 +25,5 @@ class ReadOptions:
             raise ConfigError(f"{listed(unknown)} is no column role. The roles are: {', '.join(ROLES)}.")
 
     def names(self, role: str) -> Sequence[str]:
-        """The names to look for: the stated one, and then the usual ones."""
-        return (self.columns[role], *ROLES[role]) if role in self.columns else ROLES[role]
+        """The names to look for: the stated one, or else the usual ones."""
+        return (self.columns[role],) if role in self.columns else ROLES[role]

@@ -2,7 +2,7 @@
 
 import hashlib
 import json
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import asdict, dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
@@ -22,6 +22,7 @@ from router_ml.scales import Scale
 FORMAT = 1
 METADATA_KEY = b"router_ml.outcomes"
 TEST_FOLDS = (0, 1)
+PROMPTS_AT_ONCE = 16384
 
 SCHEMA = pa.schema(
     [
@@ -113,12 +114,16 @@ class Outcomes:
     def load(cls, path: Path) -> Self:
         """Open a table that `save` wrote."""
         table = pq.read_table(path)
-        details = json.loads(table.schema.metadata[METADATA_KEY])
-        if details["format"] > FORMAT:
-            raise DataError(f"{path} has outcome format {details['format']}. Upgrade router-ml to read it.")
-        prices = {model: Price(**price) for model, price in details["prices"].items()}
-        models, scale, name, notes = (details[key] for key in ("models", "scale", "name", "notes"))
-        return cls(table.cast(SCHEMA), models, scale, name, prices, tuple(notes))
+        try:
+            details = json.loads(table.schema.metadata[METADATA_KEY])
+            if (version := details["format"]) > FORMAT:
+                raise DataError(f"{path} has outcome format {version}. Upgrade router-ml to read it.")
+            prices = {model: Price(**price) for model, price in details["prices"].items()}
+            models, scale, name, notes = (details[key] for key in ("models", "scale", "name", "notes"))
+            table = table.cast(SCHEMA).unify_dictionaries()
+        except (KeyError, TypeError, ValueError) as error:
+            raise DataError(f"{path} is not an outcome table as router-ml saves it: {error}") from error
+        return cls(table, models, scale, name, prices, tuple(notes))
 
     def save(self, path: Path) -> None:
         """Write the table as Parquet, atomically."""
@@ -130,45 +135,70 @@ class Outcomes:
             pq.write_table(table, draft, compression="zstd")
 
     def __len__(self) -> int:
-        return len(self.prompts)
+        return len(self._first)
 
     @cached_property
-    def _prompt_index(self) -> tuple[list[str], Ints, Ints]:
-        """Distinct prompts in order of appearance, each one's first observation, each observation's row."""
-        encoded = self.table["prompt"].combine_chunks()
-        codes, first, rows = np.unique(encoded.indices.to_numpy(), return_index=True, return_inverse=True)
-        order = np.argsort(first)
-        return encoded.dictionary.take(codes[order]).to_pylist(), first[order], np.argsort(order)[rows]
+    def _encoded(self) -> pa.DictionaryArray:
+        return self.table["prompt"].combine_chunks()
 
-    @property
+    @cached_property
+    def _first(self) -> Ints:
+        """The first observation of each distinct prompt, in order of appearance."""
+        total = self.table.num_rows
+        first = np.full(len(self._encoded.dictionary), total)
+        np.minimum.at(first, self._encoded.indices.to_numpy(), np.arange(total))
+        return np.sort(first[first < total])
+
+    @cached_property
+    def _rows(self) -> Ints:
+        """Each observation's row in the views."""
+        codes = self._encoded.indices.to_numpy()
+        row_of_code = np.zeros(len(self._encoded.dictionary), np.int64)
+        row_of_code[codes[self._first]] = np.arange(len(self))
+        return np.asarray(row_of_code[codes])
+
+    def _each_prompt(self) -> Iterator[str]:
+        for start in range(0, len(self), PROMPTS_AT_ONCE):
+            some = self._encoded.take(self._first[start : start + PROMPTS_AT_ONCE])
+            yield from some.dictionary_decode().to_pylist()
+
+    @cached_property
     def prompts(self) -> list[str]:
-        return self._prompt_index[0]
+        return list(self._each_prompt())
 
     @cached_property
     def groups(self) -> list[str]:
         """Each prompt's group; empty where it has none."""
-        return list(self.table["group"].take(self._prompt_index[1]).fill_null("").to_pylist())
+        return list(self.table["group"].take(self._first).fill_null("").to_pylist())
 
     @cached_property
     def is_test(self) -> Mask:
         """Whether each prompt is held out. One marked observation holds out the whole prompt."""
         marked = pc.equal(self.table["split"], "test").fill_null(False).to_numpy()
-        return np.bincount(self._prompt_index[2], marked, len(self)) > 0
+        return np.bincount(self._rows, marked, len(self)) > 0
 
     def _column_index(self, column: str) -> Ints:
         return np.asarray(pc.index_in(self.table[column], pa.array(self.models)).fill_null(-1), np.int64)
 
+    def counts(self) -> Ints:
+        """How many scores each prompt has for each model."""
+        return self._totals("score")[1]
+
     def matrix(self, column: str) -> Floats:
         """The mean of a numeric column for each prompt and model. Preferences are not scores."""
+        sums, counts = self._totals(column)
+        return sums / np.where(counts, counts, np.nan)
+
+    def _totals(self, column: str) -> tuple[Floats, Ints]:
         values = self.table[column].to_numpy()
         known = ~np.isnan(values)
         if column == "score":
             known &= self._column_index("opponent") < 0
         shape = len(self), len(self.models)
-        cells = (self._prompt_index[2] * shape[1] + self._column_index("model"))[known]
+        cells = (self._rows * shape[1] + self._column_index("model"))[known]
         counts = np.bincount(cells, minlength=shape[0] * shape[1])
         sums = np.bincount(cells, values[known], shape[0] * shape[1])
-        return (sums / np.where(counts, counts, np.nan)).reshape(shape)
+        return sums.reshape(shape), counts.reshape(shape)
 
     @cached_property
     def scores(self) -> Floats:
@@ -178,7 +208,7 @@ class Outcomes:
     def pairs(self) -> Pairs:
         second, score = self._column_index("opponent"), self.table["score"].to_numpy()
         known = (second >= 0) & ~np.isnan(score)
-        return Pairs(*(a[known] for a in (self._prompt_index[2], self._column_index("model"), second, score)))
+        return Pairs(*(a[known] for a in (self._rows, self._column_index("model"), second, score)))
 
     @cached_property
     def digest(self) -> str:
@@ -190,7 +220,7 @@ class Outcomes:
 
     def where(self, keep: Mask) -> Self:
         """The observations of the prompts that `keep` marks, with the same columns."""
-        return replace(self, table=self.table.filter(pa.array(keep[self._prompt_index[2]])))
+        return replace(self, table=self.table.filter(pa.array(keep[self._rows])))
 
     def only(self, models: Sequence[str]) -> Self:
         """The observations that involve these models alone, with columns in this order."""
@@ -202,14 +232,14 @@ class Outcomes:
 
     def with_test(self, is_test: Mask) -> Self:
         """The same table with exactly these prompts held out."""
-        split = pc.if_else(pa.array(is_test[self._prompt_index[2]]), "test", "train")
+        split = pc.if_else(pa.array(is_test[self._rows]), "test", "train")
         return replace(self, table=self.table.set_column(SCHEMA.get_field_index("split"), "split", split))
 
     def with_default_test(self) -> Self:
         """Hold out folds 0 and 1, unless the data has a split of its own."""
         if self.is_test.any():
             return self
-        return self.with_test(np.isin([fold(prompt) for prompt in self.prompts], TEST_FOLDS))
+        return self.with_test(np.isin([fold(prompt) for prompt in self._each_prompt()], TEST_FOLDS))
 
 
 def combine(parts: Sequence[Outcomes]) -> Outcomes:

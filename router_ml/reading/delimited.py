@@ -21,11 +21,22 @@ class NoHeaderError(DataError):
 
 
 def _header(path: Path, lines: list[str], prompt_names: Sequence[str]) -> tuple[int, str]:
-    """The index and separator of the first line that names a prompt column."""
+    """The index and separator of the first line that names a prompt column.
+
+    A cell such as "text" may be data, so the less certain names count only below nothing but titles.
+    """
+    widest = dict.fromkeys(SEPARATORS, 0)
     for index, line in enumerate(lines):
-        splits = {mark: next(csv.reader([line], delimiter=mark), []) for mark in SEPARATORS}
-        if fitting := [mark for mark, cells in splits.items() if find(cells, prompt_names)]:
-            return index, fitting[0] if len(splits[fitting[0]]) > 1 or path.suffix.lower() == ".csv" else "\t"
+        fitting = []
+        for mark in SEPARATORS:
+            cells = next(csv.reader([line], delimiter=mark), [])
+            width = sum(bool(cell.strip()) for cell in cells)
+            if find(cells, prompt_names if width > widest[mark] else prompt_names[:2]):
+                fitting.append((len(cells), mark))
+            widest[mark] = max(width, widest[mark])
+        if fitting:
+            columns, mark = max(fitting)
+            return index, mark if columns > 1 else "," if path.suffix.lower() == ".csv" else "\t"
     if not (first := next(filter(str.strip, lines), None)):
         raise DataError(f"{path} is empty.")
     raise NoHeaderError(
@@ -53,13 +64,14 @@ def read_rows(path: Path, prompt_names: Sequence[str]) -> Iterator[tuple[int, li
                 chain(head[skipped:], file), delimiter=separator, skipinitialspace=spaced, strict=True
             )
             line = skipped + 1
-            header = _checked(next(reader), f"{path}, line {line}")
+            named = next(reader)
+            header = _checked(named, f"{path}, line {line}")
             yield line, header
             width, line = len(header), skipped + reader.line_num + 1
             for row in reader:
                 if any(map(str.strip, row)):
                     if len(row) != width:
-                        if any(map(str.strip, row[width:])):
+                        if any(map(str.strip, row[width:] + named[len(row) :])):
                             raise csv.Error(f"{len(row)} cells, but the header has {width}")
                         row = (row + [""] * width)[:width]
                     yield line, row

@@ -17,7 +17,7 @@ SUFFIXES = (".json", *LINES_SUFFIXES)
 # A record's line, or 0 where only its position among the records is known.
 Located = Iterator[tuple[int, Any]]
 
-_decode = json.JSONDecoder().raw_decode
+_lenient = json.JSONDecoder(parse_constant=lambda word: None if word == "NaN" else float(word))
 _SPACE = re.compile(r"\s*")
 _AFTER_ITEM = re.compile(r"\s*(?:,\s*|(?=\]))")
 
@@ -27,7 +27,7 @@ def loads(text: str) -> Any:
     try:
         return orjson.loads(text)
     except orjson.JSONDecodeError:
-        return json.loads(text)
+        return _lenient.decode(text)
 
 
 def _invalid(path: Path, line: int, error: Exception) -> DataError:
@@ -56,7 +56,7 @@ def _values(path: Path, text: str) -> Located:
                 in_array, position = False, position + 1
                 continue
             line, counted = line + text.count("\n", counted, position), position
-            value, position = _decode(text, position)
+            value, position = _lenient.raw_decode(text, position)
             yield line, value
             if in_array:
                 if not (comma := _AFTER_ITEM.match(text, position)):

@@ -1,6 +1,7 @@
 """The names that people give to the columns of a prompt file."""
 
 import re
+import unicodedata
 from collections.abc import Iterable, Sequence
 from functools import lru_cache
 
@@ -16,7 +17,18 @@ REFERENCE = ("reference", "reference_answer", "expected", "expected_answer", "gr
 @lru_cache(maxsize=4096)
 def plain(name: str) -> str:
     """A name in snake case, so that `Model A`, `modelA` and `model_a` are one."""
-    return "_".join(re.findall(r"[^\W_]+", re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name).lower()))
+    words = re.sub(r"(?<=[a-z])(?=[A-Z])", " ", unicodedata.normalize("NFKC", name))
+    return "_".join(re.findall(r"[^\W_]+", words.lower()))
+
+
+def folded(value: str) -> str:
+    """A value without the differences that typing makes: case, width, accents' form, a full stop."""
+    return unicodedata.normalize("NFKC", value).casefold().strip().removesuffix(".")
+
+
+def material(columns: Iterable[str], prompt: str | None) -> str | None:
+    """The column that completes the prompt: Alpaca-style files keep an instruction's input apart."""
+    return find(columns, ["input", "context"]) if plain(prompt or "") == "instruction" else None
 
 
 def find(columns: Iterable[str], names: Sequence[str]) -> str | None:

@@ -10,11 +10,9 @@ from typing import Any
 from router_ml.errors import DataError, needs_extra
 from router_ml.messages import Prompt
 from router_ml.reading import delimited, json_records, names
-from router_ml.reading.cells import SAMPLED_CELLS, as_prompt, holds_turns
+from router_ml.reading.cells import SAMPLED_CELLS, as_prompt, holds_turns, written_value
 from router_ml.reading.json_records import Located
 from router_ml.reading.text import listed, open_text
-
-TEXT_SUFFIXES = (".txt", "")
 
 
 @dataclass(frozen=True)
@@ -38,26 +36,39 @@ def _parquet(path: Path) -> Located:
         raise DataError(f"Cannot read {path} as Parquet: {error}") from error
 
 
+def _lines(path: Path) -> Located:
+    """A prompt to a line. A pipe has no suffix to say that it carries JSON Lines, so those count too."""
+    with open_text(path) as file:
+        for line, text in enumerate(map(str.strip, file), 1):
+            record = written_value(text) if text.startswith("{") and not path.suffix else None
+            if isinstance(record, dict) and names.find(map(str, record), names.PROMPT):
+                yield line, record
+            elif text:
+                yield line, text
+
+
 def _records(path: Path) -> Located:
     suffix = path.suffix.lower()
     if suffix in delimited.SUFFIXES:
         rows = delimited.read_rows(path, names.PROMPT)
         header = next(rows)[1]
-        yield from ((line, dict(zip(header, row, strict=True))) for line, row in rows)
+        yield from (
+            (line, {name: cell or None for name, cell in zip(header, row, strict=True)}) for line, row in rows
+        )
     elif suffix in json_records.SUFFIXES:
         yield from json_records.read_records(path)
     elif suffix == ".parquet":
         yield from _parquet(path)
-    elif suffix in TEXT_SUFFIXES:
-        with open_text(path) as file:
-            yield from ((line, text.strip()) for line, text in enumerate(file, 1) if not text.isspace())
+    elif suffix in (".txt", ""):
+        yield from _lines(path)
     else:
         raise DataError(f"Cannot read prompts from {path}: use .txt, .csv, .tsv, .json, .jsonl or .parquet.")
 
 
 @lru_cache(maxsize=256)
 def _columns(present: tuple[str, ...]) -> tuple[str | None, ...]:
-    return tuple(names.find(present, role) for role in (names.PROMPT, names.GROUP, names.REFERENCE))
+    prompt, *others = (names.find(present, role) for role in (names.PROMPT, names.GROUP, names.REFERENCE))
+    return prompt, names.material(present, prompt), *others
 
 
 def _cells(path: Path) -> Iterator[tuple[str, Any, Any, Any]]:
@@ -67,10 +78,13 @@ def _cells(path: Path) -> Iterator[tuple[str, Any, Any, Any]]:
         if not isinstance(record, dict):
             yield place, record, None, None
             continue
-        fields = {name: value for name, value in json_records.flattened(record).items() if value is not None}
-        prompt, group, reference = (fields[name] if name else None for name in _columns(tuple(fields)))
-        if prompt is None:
-            raise DataError(f"{place}: there is no 'prompt' or 'messages' here, only: {listed(fields)}.")
+        fields = json_records.flattened(record)
+        prompt, material, group, reference = (fields[n] if n else None for n in _columns(tuple(fields)))
+        if isinstance(prompt, str) and material:
+            prompt = f"{prompt}\n\n{material}"
+        if prompt is None and (prompt := fields.get("messages")) is None:
+            known = listed(name for name, value in fields.items() if value is not None)
+            raise DataError(f"{place}: this row has no 'prompt' or 'messages'. It has: {known}.")
         yield place, prompt, group, reference
 
 

@@ -29,6 +29,11 @@ def quoted(value: object) -> str:
     return repr(text if len(text) <= 60 else f"{text[:57]}...")
 
 
+def printable(text: str) -> str:
+    """Text in which nothing can steer a terminal."""
+    return "".join(letter if letter.isprintable() else repr(letter)[1:-1] for letter in text)
+
+
 def listed(values: Iterable[object], most: int = 12) -> str:
     """The first few values, each quoted."""
     shown = [quoted(value) for value in islice(values, most + 1)]

@@ -16,6 +16,7 @@ from router_ml.errors import DataError
 from router_ml.reading.names import plain
 from router_ml.reading.text import listed, quoted
 
+MOST_MODELS = 1000
 _HELD_OUT = dict.fromkeys(("test", "testing", "holdout", "hold_out", "heldout", "held_out", "eval"), 1.0)
 SPLITS = _HELD_OUT | dict.fromkeys(
     ("train", "training", "validation", "valid", "val", "dev", "calibration"), 0.0
@@ -81,6 +82,8 @@ def understand(sheet: Sheet) -> Reading:
     tables = (observations(shared | layer) for layer in evidence.layers)
     table = pa.concat_tables(tables if kept.all() else (table.filter(kept) for table in tables))
     outcomes = Outcomes.from_table(table, evidence.scale, sheet.name)
+    if len(outcomes.models) > MOST_MODELS:
+        raise DataError(f"{sheet.name} names more than {MOST_MODELS:,} models: {listed(outcomes.models, 3)}")
 
     known = table.select(["model", "opponent"]).filter(table["score"].is_valid())
     with_scores = {name for column in known.columns for name in pc.unique(column).to_pylist()}

@@ -5,15 +5,13 @@ from collections import defaultdict
 
 import numpy as np
 
-from router_data.figures import spelled_scores
+from router_data.figures import sampled_scores
 from router_data.roles import MEASURES, ROLES, SCORE
 from router_data.sheet import Sheet
 from router_ml.arrays import Floats
 from router_ml.prices import TIERS
 from router_ml.reading.names import plain
 from router_ml.reading.text import listed
-
-SAMPLED_CELLS = 2000
 
 # A name that begins or ends with one of these describes the row: is_code, n_turns, user_id, created_at.
 _BEGINS = "is has was n num unnamed avg mean max min total oracle best user customer ticket meta metadata"
@@ -23,10 +21,10 @@ _ENDS = """
     len count tokens words chars size latency ms seconds duration cost price usd weight priority rank level
     difficulty complexity confidence toxicity flag flagged reviewed verified approved valid active enabled
     anony cached status label answer reference target gold truth note notes comment comments source
-    language lang average mean total sum std
+    language lang average mean total sum std overall final human judge
 """
 _FIRST_WORDS, _LAST_WORDS = frozenset(_BEGINS.split()), frozenset(_ENDS.split())
-_ROLE_NAMES = frozenset(name for names in ROLES.values() for name in names)
+_ROLE_NAMES = frozenset(name for role in ROLES if role not in ("model_a", "model_b") for name in ROLES[role])
 
 _FIELDS = {"score": (*SCORE, "result"), **MEASURES}
 _ANY_FIELD = "|".join(
@@ -39,28 +37,18 @@ _AFFIXED = (
 )
 
 
-def _model_and_field(column: str) -> tuple[str, str | None]:
+def _model_and_field(column: str) -> tuple[str, str]:
     """`gpt-4|total_cost`, `cost_gpt-4` and `GPT-4 score` name a field. A bare name has none."""
     for pattern in _AFFIXED if plain(column) not in _ROLE_NAMES else ():
         if match := pattern.fullmatch(column.strip()):
             return match["model"].rpartition("|")[2].strip(), next(field for field in _FIELDS if match[field])
-    return column.strip(), None
+    return column.strip(), ""
 
 
 def _describes_row(name: str) -> bool:
     words = plain(name).split("_")
     first = words[0] in _FIRST_WORDS and not re.search(r"[-/]", name)
     return not words[0] or "|" in name or plain(name) in _ROLE_NAMES or first or words[-1] in _LAST_WORDS
-
-
-def _sample(sheet: Sheet, column: str) -> Floats:
-    """The first scores that are not unknown; infinite where a cell is no score."""
-    cells = sheet.table[column]
-    for size in (SAMPLED_CELLS, len(cells)):
-        values = spelled_scores(cells[:size])[0]
-        if len(known := values[~np.isnan(values)]):
-            break
-    return known
 
 
 def _could_be_scores(sample: Floats) -> bool:
@@ -71,35 +59,47 @@ def _could_be_scores(sample: Floats) -> bool:
     return not (numbers.min() > 10_000 or (len(numbers) > 11 and (np.diff(numbers) == 1).all()))
 
 
+def _partly_on_scale(sample: Floats) -> bool:
+    numbers = sample[np.isfinite(sample)]
+    return len(numbers) > 0 and bool((np.abs(numbers - 0.5) <= 0.5).all())
+
+
+def _by_name(sheet: Sheet) -> dict[str, dict[str, str]]:
+    """Gather the columns under each name that could be a model's. Its bare column is the field ""."""
+    spellings = {name.casefold(): name for name in (*TIERS, *sheet.options.models)}
+    found: dict[str, dict[str, str]] = defaultdict(dict)
+    for column in sheet.unread:
+        name, field = (column, "") if column in sheet.options.models else _model_and_field(column)
+        found[spellings.setdefault(name.casefold(), name)].setdefault(field, column)
+    return {name: fields for name, fields in found.items() if "score" in fields or "" in fields}
+
+
+def _likely_models(sheet: Sheet, found: dict[str, dict[str, str]]) -> list[str]:
+    """A name with a cost is a model's. Of the rest, those that follow the file's naming and hold scores are."""
+    columns = {name: fields.get("score") or fields[""] for name, fields in found.items()}
+    samples = {name: sampled_scores(sheet, column) for name, column in columns.items()}
+    named = [name for name in found if not _describes_row(name)]
+    priced = {name for name in named if {"cost", "output_tokens"} & set(found[name])}
+    likely = [name for name in named if name in priced or _could_be_scores(samples[name])]
+    marked = {name for name in likely if "score" in found[name]}
+    usual = marked if 2 * len(marked) >= len(likely) else set(likely) - marked
+    models = [name for name in likely if name in usual or name in priced or len(usual) < 2]
+    doubtful = [
+        columns[name]
+        for name, sample in samples.items()
+        if name not in models and (name in likely or _partly_on_scale(sample))
+    ]
+    if doubtful and models:
+        sheet.notes.append(f"{sheet.name}: Not read as models: {listed(doubtful)}. --models can name them.")
+    return models
+
+
 def model_columns(sheet: Sheet) -> dict[str, dict[str, str]]:
     """For each model, the columns of its "score" and of any measures."""
-    spellings = {name.casefold(): name for name in (*TIERS, *sheet.options.models)}
-    found: dict[str, dict[str | None, str]] = defaultdict(dict)
-    for column in sheet.unread:
-        name, field = _model_and_field(column)
-        if column in sheet.options.models:
-            name, field = column, None
-        found[spellings.setdefault(name.casefold(), name)].setdefault(field, column)
-    marked = sum("score" in fields for fields in found.values()) > 1
-
-    models, doubtful = {}, []
-    for name, fields in found.items():
-        if not (column := fields.get("score") or fields.get(None)):
-            continue
-        sample = _sample(sheet, column)
-        if sheet.options.models:
-            is_model = name in sheet.options.models
-        elif {"cost", "output_tokens"} & set(fields) and not _describes_row(name):
-            is_model = len(sample) > 0
-        else:
-            unmarked = marked and "score" not in fields
-            is_model = not unmarked and not _describes_row(name) and _could_be_scores(sample)
-            if not is_model and np.isfinite(sample).any() and sample[np.isfinite(sample)].max() <= 1:
-                doubtful.append(column)
-        if is_model:
-            models[name] = {field: at for field, at in fields.items() if field} | {"score": column}
-    if doubtful and models:
-        sheet.notes.append(
-            f"{sheet.name}: Not read as models: {listed(doubtful)}. To include one, use --models."
-        )
-    return models
+    found = _by_name(sheet)
+    models = (
+        [name for name in sheet.options.models if name in found]
+        if sheet.options.models
+        else _likely_models(sheet, found)
+    )
+    return {name: {"score": found[name].pop("", "")} | found[name] for name in models}

@@ -4,7 +4,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from router_data.figures import scores, spelled_scores
+from router_data.figures import sampled_scores, scores, spelled_scores
 from router_data.labels import meanings, model_names
 from router_data.roles import MEASURES
 from router_data.shapes.evidence import Evidence, Layer, measures
@@ -55,10 +55,18 @@ def _preferences(sheet: Sheet, first: pa.ChunkedArray, second: pa.ChunkedArray, 
     return {"model": first, "opponent": second, "score": np.where(alone, np.nan, won)}
 
 
+def _holds_scores(sheet: Sheet, column: str) -> bool:
+    """In a wide file, model_a is a model's name. Beside a winner, only numbers on the scale are scores."""
+    sample = sampled_scores(sheet, column)
+    numbers = sample[np.isfinite(sample)]
+    on_scale = (numbers <= max(sheet.options.scale or [1])).all()
+    return len(numbers) > len(sample) / 2 and bool(on_scale or not sheet.find("winner"))
+
+
 def read(sheet: Sheet) -> Evidence | None:
     winner, loser = sheet.find("winner"), sheet.find("loser")
     a, b = sheet.find("model_a"), sheet.find("model_b")
-    if not (a and b):
+    if not (a and b) or _holds_scores(sheet, a):
         if not (winner and loser):
             return None
         first, second = model_names(sheet, [winner, loser])

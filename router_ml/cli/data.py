@@ -1,0 +1,36 @@
+"""`router-ml data`: show how data is understood, and save it as an outcome table."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from router_ml.cli.options import Columns, Data, Models, Prices, ScoreScale, read_options
+from router_ml.errors import needs_extra
+
+
+def command(
+    data: Data,
+    out: Annotated[
+        Path | None,
+        typer.Option(help="Save the table as this .parquet file, with a test split.", show_default=False),
+    ] = None,
+    scale: ScoreScale = None,
+    price: Prices = None,
+    models: Models = None,
+    column: Columns = None,
+) -> None:
+    """Show the rows, models, scores and costs in some data, and how much a router could save on it."""
+    with needs_extra("eval"):
+        from router_data.load import check_target, join, read_each
+        from router_data.summary import describe
+
+    options = read_options(scale, price, models, column)
+    if out:
+        check_target(out)
+    readings = read_each(data, options)
+    outcomes = join(readings, options, hold_out=out is not None)
+    print("\n".join(describe(readings, outcomes)))
+    if out:
+        outcomes.save(out)
+        print(f"Saved {out}.")
