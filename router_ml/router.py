@@ -1,8 +1,9 @@
 """The router that a configuration describes."""
 
 from collections.abc import Mapping, Sequence
+from functools import cached_property
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from router_ml.config import RouterConfig, load_config, parse_config
 from router_ml.messages import Prompt
@@ -10,6 +11,9 @@ from router_ml.policy.building import build_policy
 from router_ml.policy.decision import Decision
 from router_ml.policy.request import Situation, read_request
 from router_ml.providers import Providers, Screened, run_blocking
+
+if TYPE_CHECKING:
+    from router_ml.policy.spending import Spending
 
 
 class Router:
@@ -51,19 +55,33 @@ class Router:
     ) -> Decision:
         """Decide for a text, a list of messages or a whole request body, without calling the model.
 
+        `user` and `tenant` say whose budgets to look at; nothing is charged or recorded.
         `latency` is "interactive", "batch" or a deadline in milliseconds. `model` asks for a card by name,
         within the constraints. Raises `NoRouteError` when no model may take the request.
         """
-        fields = {"tools": tools, "response_format": response_format, "max_tokens": max_tokens}
+        fields: dict[str, Any] = {
+            "tools": tools,
+            "response_format": response_format,
+            "max_tokens": max_tokens,
+        }
         body = request_body(prompt) | {key: value for key, value in fields.items() if value is not None}
         asked = body.pop("model", None)
-        situation = Situation(plan, feature, endpoint, latency, model or asked)
+        budget = self._spending.budget_of(user, tenant) if self._spending else None
+        situation = Situation(plan, feature, endpoint, latency, model or asked, budget)
         return self.decide(self.providers.screen(body, confidential=confidential), situation)
+
+    @cached_property
+    def _spending(self) -> "Spending | None":
+        if "budgets" not in self.config.model_fields_set:
+            return None
+        from router_ml.policy.spending import Spending  # It loads SQLAlchemy.
+
+        return Spending(self.config)
 
     def complete(self, messages: Prompt | Mapping[str, Any], **options: Any) -> Any:
         """Route, call, fall back and record. Returns an OpenAI-shaped reply that has a `decision`.
 
-        It takes the keywords of `route`, and any field of the request. With `stream=True` it returns the chunks.
+        It takes the keywords of `route`, and any field of the request. `stream=True` gives chunks.
         """
         return run_blocking(self.acomplete(messages, **options))
 

@@ -38,7 +38,9 @@ def constrain(
     if not left:
         message = "\n  ".join(["No model may take this request.", *reasons])
         raise RefusedError(message, request.screened.classes, removed)
-    return _known_to_see(left, reasons) if "images" in request.abilities else left
+    if "images" in request.abilities:
+        left = _known_to_see(left, reasons)
+    return _thrifty(left, reasons) if situation.budget == "low" else left
 
 
 def plan_of(config: RouterConfig, situation: Situation) -> str | None:
@@ -67,10 +69,12 @@ def _constraints(
     elif isinstance(situation.latency, int | float):
         yield "latency", _answers_within(situation.latency)
     if (plan := plan_of(config, situation)) and config.plans:
-        yield "plan", _at_most(config.plans[plan].max_tier, f"the highest tier of plan {plan}")
-    if situation.budget_tier:
-        affordable = _at_most(situation.budget_tier, "the highest tier once the budget is spent")
-        yield "budget", lambda model: None if model.price == _FREE else affordable(model)
+        yield "plan", _within_plan(plan, config.plans[plan].max_tier)
+    if situation.budget == "spent":
+        yield (
+            "budget",
+            lambda model: None if model.price == _FREE else "the budget is spent, and it is not free",
+        )
 
 
 def _kept_for_sensitive(model: Model, asked_for: str | None) -> str | None:
@@ -97,9 +101,9 @@ def _answers_within(limit_ms: float) -> Objection:
     )
 
 
-def _at_most(tier: str, meaning: str) -> Objection:
+def _within_plan(plan: str, tier: str) -> Objection:
     level = TIERS.index(tier)
-    return lambda model: f"above {tier}, {meaning}" if model.level > level else None
+    return lambda model: f"above {tier}, the `max_tier` of {plan}" if model.level > level else None
 
 
 def _known_to_see(models: Sequence[Model], reasons: list[str]) -> Sequence[Model]:
@@ -111,6 +115,15 @@ def _known_to_see(models: Sequence[Model], reasons: list[str]) -> Sequence[Model
     if unknown:
         reasons.append(f"capabilities: removed {names(unknown)} (not known to take images)")
     return [model for model in models if model not in unknown]
+
+
+def _thrifty(models: Sequence[Model], reasons: list[str]) -> Sequence[Model]:
+    """The last of a budget goes to the lowest tier that costs anything."""
+    paid = [model for model in models if model.price != _FREE]
+    lowest = min((model.level for model in paid), default=0)
+    if dear := [model for model in paid if model.level > lowest]:
+        reasons.append(f"budget: removed {names(dear)} (the budget is nearly spent)")
+    return [model for model in models if model not in dear]
 
 
 def _found(scan: Scan) -> str:

@@ -82,7 +82,7 @@ def _model(card: ModelCard, columns: Sequence[str] | None) -> Model:
         column=column,
         tier=tier,
         level=TIERS.index(tier) if tier else card.level,
-        price=price and Price(price.input, price.output),
+        price=Price(price.input, price.output) if price else None,
         window=context_window(card),
         abilities={ability: supports(card, ability) for ability in get_args(Ability)},
     )

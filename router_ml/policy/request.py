@@ -3,14 +3,15 @@
 import string
 from collections.abc import Collection
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Literal
 
 from router_ml.config.cards import Ability
 from router_ml.errors import DataError
 from router_ml.messages import request_text
-from router_ml.prices import TIERS
 from router_ml.providers.screening import Screened
 from router_ml.providers.usage import prompt_text
+
+Budget = Literal["low", "spent"]
 
 _TOKENS_PER_MESSAGE = 4
 _TOKENS_PER_IMAGE = 1000
@@ -28,7 +29,7 @@ class Situation:
     endpoint: str | None = None
     latency: str | float | None = None  # "interactive", "batch", or a deadline in milliseconds
     model: str | None = None  # the card that the caller asks for; None or "auto" asks for routing
-    budget_tier: str | None = None  # the budget is spent: only this tier or lower, and free models
+    budget: Budget | None = None  # "low" leaves free models and the lowest paid tier; "spent", free models
     current_model: str | None = None  # the model that the conversation is on
     raised_tiers: Collection[str] = ()  # a choice that lands in one of these goes up a tier, if it can
 
@@ -40,8 +41,6 @@ class Situation:
             isinstance(self.latency, int | float) and not isinstance(self.latency, bool) and self.latency > 0
         ):
             raise DataError("`latency` must be 'interactive', 'batch' or a number of milliseconds above 0.")
-        if self.budget_tier not in (None, *TIERS):
-            raise DataError(f"`budget_tier` must be one of {', '.join(TIERS)}.")
 
 
 @dataclass(frozen=True, slots=True, repr=False)

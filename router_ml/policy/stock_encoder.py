@@ -31,7 +31,7 @@ class StockEncoder:
                 "or hold tokenizer.json and model.onnx or onnx/model.onnx."
             )
         try:
-            self._session = open_session(graph)
+            self._session: Any = open_session(graph)
             self._tokenizer = Tokenizer.from_file(str(folder / "tokenizer.json"))
             tokens = _settings(folder / _LENGTH).get("max_seq_length") or _DEFAULT_TOKENS
             pooling = _pooling(_settings(folder / _POOLING))

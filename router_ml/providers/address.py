@@ -1,7 +1,9 @@
 """How an endpoint is reached: directly or through LiteLLM, at which address and with which key."""
 
 import os
+from functools import cache
 from importlib.util import find_spec
+from urllib.parse import urlsplit
 
 from router_ml.config.cards import Endpoint
 from router_ml.errors import ConfigError, needs_extra
@@ -28,6 +30,15 @@ def require_address(endpoint: Endpoint) -> None:
     if not is_direct(endpoint) and find_spec("litellm") is None:
         with needs_extra("litellm"):
             import litellm  # noqa: F401
+
+
+@cache
+def environment_proxy(address: str) -> str | None:
+    """The proxy that HTTP_PROXY, HTTPS_PROXY or ALL_PROXY sets for this address, unless NO_PROXY lists it."""
+    from urllib.request import getproxies, proxy_bypass
+
+    parts, proxies = urlsplit(address), getproxies()
+    return None if proxy_bypass(parts.netloc) else proxies.get(parts.scheme) or proxies.get("all")
 
 
 def api_key(endpoint: Endpoint) -> str | None:

@@ -1,4 +1,4 @@
-"""Calls to OpenAI-compatible servers. No retries, redirects, cookies or proxies from the environment."""
+"""Calls to OpenAI-compatible servers. No retries, redirects or cookies."""
 
 import asyncio
 from collections.abc import AsyncGenerator, AsyncIterator
@@ -9,7 +9,7 @@ import aiohttp
 import orjson
 
 from router_ml.config.cards import Endpoint
-from router_ml.providers.address import OPENAI_API, api_key
+from router_ml.providers.address import OPENAI_API, api_key, environment_proxy
 from router_ml.providers.failures import CallError, status_error
 
 MAX_REPLY_BYTES = 64 * 2**20
@@ -50,9 +50,13 @@ async def _post(endpoint: Endpoint, path: str, body: dict[str, Any]) -> AsyncIte
         headers["Authorization"] = f"Bearer {key}"
     url = f"{endpoint.api_base or OPENAI_API}/{path}"
     data = orjson.dumps({**body, "model": (endpoint.model or "").removeprefix("openai/")})
+    # A proxy is used only to leave the premises, and only where it cannot read what it carries.
+    proxy = environment_proxy(url) if url.startswith("https:") and not endpoint.local else None
     session = await _session()
     try:
-        async with session.post(url, data=data, headers=headers, allow_redirects=False) as response:
+        async with session.post(
+            url, data=data, headers=headers, proxy=proxy, allow_redirects=False
+        ) as response:
             if response.status != 200:
                 detail = _error_detail(await _read(endpoint, response))
                 raise status_error(

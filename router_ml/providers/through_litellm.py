@@ -7,10 +7,11 @@ from typing import Any
 import litellm
 
 from router_ml.config.cards import Endpoint
-from router_ml.providers.address import api_key
+from router_ml.providers.address import api_key, environment_proxy
 from router_ml.providers.failures import CallError, status_error
 
 litellm.suppress_debug_info = True
+litellm.disable_hf_tokenizer_download = True
 
 # LiteLLM takes request fields and its own settings (api_base, fallbacks, callbacks) as the same keyword
 # arguments. Only these reach it, so that a request cannot send itself somewhere else.
@@ -50,6 +51,16 @@ async def stream(endpoint: Endpoint, body: dict[str, Any]) -> AsyncGenerator[Any
 
 
 def _arguments(endpoint: Endpoint, body: dict[str, Any]) -> dict[str, Any]:
+    """LiteLLM's settings are shared by the whole process. None of them may carry the text elsewhere."""
+    if endpoint.model in litellm.model_alias_map:
+        raise CallError("access", f"{endpoint.name} was not called: `litellm.model_alias_map` redirects it")
+    if litellm.model_fallbacks:
+        raise CallError(
+            "access", f"{endpoint.name} was not called: `litellm.model_fallbacks` bypasses the gate"
+        )
+    address = endpoint.api_base or ""
+    if (endpoint.local or address.startswith("http:")) and environment_proxy(address):
+        raise CallError("access", f"{endpoint.name} was not called through a proxy: add its host to NO_PROXY")
     return {
         **{field: value for field, value in body.items() if field in REQUEST_FIELDS},
         "model": endpoint.model,
@@ -57,7 +68,8 @@ def _arguments(endpoint: Endpoint, body: dict[str, Any]) -> dict[str, Any]:
         "api_key": api_key(endpoint),
         "num_retries": 0,
         "max_retries": 0,
-        "fallbacks": None,
+        "caching": False,
+        "no-log": True,
     }
 
 

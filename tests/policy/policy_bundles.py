@@ -8,7 +8,7 @@ from router_ml.bundle import Bundle
 from router_ml.evidence import Evidence
 from router_ml.manifest import Manifest
 from router_ml.promise import Promise
-from router_ml.scorer import Scorer
+from router_ml.scorer import EMBEDDING, ESTIMATES, Scorer
 
 # The three columns' quality, and novelty.
 WORDS = {
@@ -49,8 +49,8 @@ def lookup_graph(tables, inputs, mean):
 
 def write_bundle(folder, columns, kind, prices):
     tables = {
-        "estimates": [[*row[:3], 300, 300, 300, row[3]] for row in WORDS.values()],
-        "embedding": np.eye(len(WORDS)),
+        ESTIMATES: [[*row[:3], 300, 300, 300, row[3]] for row in WORDS.values()],
+        EMBEDDING: np.eye(len(WORDS)),
     }
     manifest = Manifest(
         kind=kind,

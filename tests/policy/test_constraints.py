@@ -17,6 +17,7 @@ from policy_cases import (
 from router_ml import ConfigError, DataError, NoRouteError
 from router_ml.policy.request import Situation
 from router_ml.router import request_body
+from scripted_server import Reply
 
 
 def decide(subject, prompt, **situation):
@@ -116,9 +117,24 @@ def test_a_plan_caps_the_tier_even_for_a_named_model():
 
 
 def test_a_spent_budget_lowers_the_tier_but_leaves_free_models():
-    assert chain(decide(router(), LONG, budget_tier="mid")) == ["mid", "local"]
-    subject = router(three_tiers(top={"price": {"input": 0, "output": 0}}))
-    assert chain(decide(subject, LONG, budget_tier="cheap")) == ["top", "local"]
+    assert chain(decide(router(), LONG, budget="low")) == ["mid", "local"]
+    assert chain(decide(router(), LONG, budget="spent")) == ["local"]
+
+
+def test_route_sees_what_complete_has_spent(server, tmp_path):
+    def budgeted(**settings):
+        cards = [item | {"model": "openai/x", "api_base": server.url} for item in three_tiers()]
+        budgets = {"user": {"day": 1}, **settings}
+        return router(cards, ledger=f"sqlite:///{tmp_path}/ledger.db", budgets=budgets)
+
+    subject = budgeted()
+    assert subject.route(LONG, user="a").model == "top" and not list(tmp_path.iterdir())
+    for dollars, model in [(0.95, "mid"), (0.05, "local")]:
+        server.respond = Reply(usage=(round(dollars * 1e6) + 1, 0))
+        subject.complete(SHORT, user="a", model="mid")
+        assert [subject.route(LONG, user=user).model for user in "ab"] == [model, "top"]
+    with pytest.raises(NoRouteError, match="budget"):
+        budgeted(when_spent="refuse").route(LONG, user="a")
 
 
 def test_offline_uses_local_models_only():

@@ -85,7 +85,7 @@ def random_situation(rng, names):
         feature=maybe(rng, "a", "b"),
         latency=maybe(rng, "interactive", "batch", 1000),
         model=maybe(rng, "auto", *names),
-        budget_tier=maybe(rng, *TIERS),
+        budget=maybe(rng, "low", "spent"),
         current_model=maybe(rng, *names),
         raised_tiers=some(rng, TIERS, 0.15),
     )
@@ -101,7 +101,7 @@ def permitted(card, config, situation, classes, needs, tokens):
         and tokens <= (card["context_window"] or 1e9)
         and (card["latency_ms"] or 0) <= deadline
         and level <= TIERS.index(situation.plan or "premium")
-        and (level <= TIERS.index(situation.budget_tier or "premium") or card["price"]["input"] == 0)
+        and (situation.budget != "spent" or card["price"]["input"] == 0)
         and (card["only_for"] != "sensitive" or bool(classes) or situation.model == card["name"])
     )
 

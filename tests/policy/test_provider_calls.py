@@ -1,11 +1,13 @@
 import asyncio
+import json
 
 import pytest
 
 from router_ml import ConfigError, DataError
 from router_ml.config import parse_config
 from router_ml.providers import CallError, HeldBackError, Providers, price_of, run_blocking
-from scripted_server import Reply
+from router_ml.providers.address import environment_proxy
+from scripted_server import Reply, ScriptedServer
 
 CARD_NUMBER = "4111 1111 1111 1111"
 PRICE = {"input": 2, "output": 10, "cached_input": 0.5}
@@ -171,3 +173,55 @@ def test_a_price_comes_from_the_card_or_the_table_and_is_never_zero(server):
         with pytest.raises(ConfigError, match="price of 'm' is unknown"):
             complete(*connect(server, price=None, **keys))
     assert not server.requests
+
+
+def test_another_providers_protocol_comes_back_in_openais_shape(server):
+    reply = {
+        "id": "1",
+        "type": "message",
+        "role": "assistant",
+        "model": "claude-opus-4-1",
+        "content": [{"type": "text", "text": "Bonjour"}],
+        "stop_reason": "end_turn",
+        "usage": {"input_tokens": 7, "output_tokens": 3},
+    }
+    server.respond = Reply(raw=json.dumps(reply).encode(), headers={"Content-Type": "application/json"})
+    answer = complete(*connect(server, model="anthropic/claude-opus-4-1", api_key="key"))
+    assert (answer.text, answer.usage.input_tokens) == ("Bonjour", 7)
+    assert set(server.requests[0].body) == {"model", "messages", "max_tokens"}
+
+
+@pytest.mark.parametrize("setting", ["model_fallbacks", "model_alias_map"])
+def test_litellms_own_settings_cannot_carry_text_to_another_model(server, monkeypatch, setting):
+    values = {
+        "model_fallbacks": [{"model": "hosted_vllm/other", "api_base": server.url}],
+        "model_alias_map": {"hosted_vllm/small": "hosted_vllm/other"},
+    }
+    monkeypatch.setattr(f"litellm.{setting}", values[setting])
+    with pytest.raises(CallError, match=setting):
+        complete(*connect(server, model="hosted_vllm/small", local=True), chat(CARD_NUMBER))
+    assert not server.requests
+
+
+@pytest.fixture
+def proxy(monkeypatch):
+    with ScriptedServer() as stand_in:
+        for name in ("no_proxy", "NO_PROXY"):
+            monkeypatch.delenv(name, raising=False)
+        for name in ("http_proxy", "https_proxy"):
+            monkeypatch.setenv(name, stand_in.url.removesuffix("/v1"))
+        environment_proxy.cache_clear()
+        yield stand_in
+    environment_proxy.cache_clear()
+
+
+def test_text_for_a_local_model_never_passes_through_a_proxy(server, proxy):
+    complete(*connect(server, local=True), chat(CARD_NUMBER))
+    with pytest.raises(CallError, match="NO_PROXY"):
+        complete(*connect(server, model="hosted_vllm/small", local=True), chat(CARD_NUMBER))
+    assert len(server.requests) == 1 and not proxy.requests
+
+
+def test_a_cloud_model_is_reached_through_the_https_proxy(server, proxy):
+    with pytest.raises(CallError, match="ClientHttpProxyError"):  # The stand-in opens no tunnels.
+        complete(*connect(server, api_base=server.url.replace("http:", "https:")))

@@ -99,3 +99,20 @@ def test_only_a_dual_encoder_bundle_compares_descriptions(make_bundle, tier_bund
     )
     with pytest.raises(ConfigError, match="static bundle"):
         router(cards, router_dc={"encoder": str(tier_bundle)})
+
+
+def test_the_starter_router_at_its_own_prices_decides_as_the_bundle_does(starter_bundle):
+    scorer = Scorer.load(starter_bundle)
+    cards = [
+        card(tier, tier, local=True, price=vars(price)) for tier, price in scorer.manifest.prices.items()
+    ]
+    subject = trained(starter_bundle, cards)
+    prompts = [
+        "hi there",
+        "Write a function that merges two sorted lists",
+        "Prove the spectral theorem",
+        "数学",
+    ]
+    assert [subject.route(prompt).model for prompt in prompts] == [
+        scorer.select(prompt) for prompt in prompts
+    ]
