@@ -1,5 +1,7 @@
 """A test that a bounded mean is above zero, valid at any sample size."""
 
+from statistics import NormalDist
+
 import numpy as np
 
 from router_ml.arrays import Floats, Mask
@@ -14,6 +16,8 @@ def mean_is_positive(gains: Floats, worst: Floats, confidence: float) -> Mask:
     A gambler stakes λ on each row, so that wealth is W = Π (1 + λ·gain). If the mean is at most 0, Ville's
     inequality lets W reach 1 / (1 − confidence) with probability at most 1 − confidence. The stake uses past
     rows only: λ = sqrt(2·(log target − log W) / (rows left × mean square)), capped so that W stays positive.
+
+    The normal bound, which alone fails on small sets, must agree. So a lucky order of rows proves nothing.
     """
     rows, columns = gains.shape
     missing = np.full(columns, -np.log1p(-confidence))
@@ -23,4 +27,5 @@ def mean_is_positive(gains: Floats, worst: Floats, confidence: float) -> Mask:
         missing -= np.log1p(np.minimum(stake, LARGEST_STAKE / -worst) * block).sum(axis=0)
         squares += np.square(block).sum(axis=0)
         seen += len(block)
-    return missing <= 0
+    margin = NormalDist().inv_cdf(confidence) * gains.std(axis=0) / np.sqrt(rows)
+    return np.asarray((missing <= 0) & (gains.mean(axis=0) > margin))

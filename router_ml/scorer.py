@@ -24,8 +24,8 @@ from router_ml.sessions import open_session
 PROBE_TOLERANCE = 0.03
 
 # A graph's outputs. `estimates` is each column's quality, each column's answer length, then novelty,
-# which passes 1 for a prompt unlike those in training. `embedding` is the vector that the columns read.
-ESTIMATES, EMBEDDING = "estimates", "embedding"
+# which passes 1 for a prompt unlike those in training. `vector` is the embedding that the columns read.
+ESTIMATES, EMBEDDING = "estimates", "vector"
 
 
 class Scorer:

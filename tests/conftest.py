@@ -9,3 +9,14 @@ def mirror():
     if not os.environ.get("ROUTER_ML_DATA_MIRROR"):
         pytest.skip("needs the public data sets: set ROUTER_ML_DATA_MIRROR")
     return os.environ["ROUTER_ML_DATA_MIRROR"]
+
+
+@pytest.fixture(scope="session")
+def starter_bundle(tmp_path_factory):
+    """A static router over the three tiers. Copy it before changing it."""
+    from router_data.sources import load_source
+    from router_train import Settings, train
+
+    folder = tmp_path_factory.mktemp("starter") / "bundle"
+    train(load_source("starter"), folder, Settings(kind="static"))
+    return folder

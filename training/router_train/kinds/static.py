@@ -1,0 +1,33 @@
+"""A router with no transformer: averaged token vectors under the shared head."""
+
+from dataclasses import replace
+
+import numpy as np
+from torch import nn
+
+from router_ml.scorer import Scorer
+from router_train.encoders import Encoder, TokenTable, Transformer
+from router_train.head import fit_head
+from router_train.lesson import Lesson
+from router_train.targets import Targets
+
+WIDTH, LANDMARKS = 128, 384
+TRANSFER_PROMPTS, MOST_COPIES = 12_000, 4
+
+
+def _taught(lesson: Lesson, teacher: Scorer) -> Lesson:
+    """The teacher's estimates for the prompts, and for copies that each lose a random stretch."""
+    random, prompts = np.random.default_rng(lesson.settings.seed), list(lesson.prompts)
+    for prompt in prompts * min(TRANSFER_PROMPTS // len(prompts), MOST_COPIES):
+        words = prompt.split(" ")
+        start, length = random.integers(len(words)), random.integers(1, len(words) // 2 + 2)
+        prompts.append(" ".join(words[:start] + words[start + length :]))
+    estimates = teacher.estimate(prompts)
+    return replace(lesson, prompts=prompts, targets=Targets.of(estimates.quality, estimates.answer_tokens))
+
+
+def learn(lesson: Lesson, source: Transformer) -> tuple[Encoder, nn.Module]:
+    if lesson.settings.teacher:
+        lesson = _taught(lesson, Scorer.load(lesson.settings.teacher, threads=2))
+    encoder = TokenTable(source.cpu(), WIDTH)
+    return encoder, fit_head(lesson, encoder.embed(lesson.ids, recentre=True), landmarks=LANDMARKS)

@@ -1,0 +1,143 @@
+"""Linear models with a Gaussian prior, whose strength is chosen on held-out rows."""
+
+import math
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from itertools import product
+from typing import Any, NamedTuple
+
+import torch
+from scipy.sparse import csr_array
+from torch import Tensor
+
+from router_train.progress import steps
+from router_train.targets import Targets
+
+Loss = Callable[[Tensor, Targets], Tensor]
+
+SCALES = tuple(2.0**power for power in range(-2, 6))
+USUAL_SCALE = 0.5
+BIAS_SCALE = 4.0
+
+
+def minimise(objective: Callable[[], Tensor], parameters: Sequence[Tensor], iterations: int = 100) -> None:
+    """L-BFGS on a loss in nats. It stops when a step gains almost nothing."""
+    optimiser = torch.optim.LBFGS(
+        parameters, max_iter=iterations, history_size=8, tolerance_change=2e-3, line_search_fn="strong_wolfe"
+    )
+
+    def closure() -> Tensor:
+        optimiser.zero_grad()
+        loss = objective()
+        loss.backward()
+        return loss.detach()
+
+    optimiser.step(closure)
+
+
+class _SparseProduct(torch.autograd.Function):
+    """SciPy multiplies a sparse matrix many times faster than torch does on a CPU."""
+
+    @staticmethod
+    def forward(context: Any, matrix: csr_array, weights: Tensor) -> Tensor:
+        context.matrix = matrix
+        return torch.from_numpy(matrix @ weights.detach().numpy())
+
+    @staticmethod
+    def backward(context: Any, *slopes: Tensor) -> tuple[None, Tensor]:
+        return None, torch.from_numpy(context.matrix.T @ slopes[0].numpy())
+
+
+class Design(NamedTuple):
+    """Features by row: centred dense ones, then sparse ones."""
+
+    dense: Tensor
+    sparse: csr_array
+
+    @classmethod
+    def of(cls, dense: Tensor) -> "Design":
+        return cls(dense, csr_array((len(dense), 0), dtype="float32"))
+
+    def take(self, rows: Tensor) -> "Design":
+        return Design(self.dense[rows], self.sparse[rows.numpy()])
+
+    def times(self, weights: Tensor) -> Tensor:
+        width = self.dense.shape[1]
+        product: Tensor = self.dense @ weights[:width] + _SparseProduct.apply(self.sparse, weights[width:])
+        return product
+
+
+class Scales(NamedTuple):
+    """The prior's spread for what all columns share (a prompt's difficulty) and for each column's own part."""
+
+    shared: float
+    own: float
+
+    def mix(self, columns: int) -> Tensor:
+        mean = torch.full((columns, columns), 1 / columns)
+        return self.own * (torch.eye(columns) - mean) + self.shared * math.sqrt(columns) * mean
+
+
+@dataclass(frozen=True)
+class Linear:
+    weights: Tensor
+    bias: Tensor
+
+
+def fit(design: Design, targets: Targets, loss: Loss, scales: Scales, start: Linear) -> Linear:
+    """Minimise Σ loss + ‖V‖² / 2, with weights = V × the mix of scales. The bias is barely held."""
+    mix, unit = scales.mix(len(start.bias)), 3 / math.sqrt(len(targets))
+    free = (start.weights @ torch.linalg.inv(mix)).requires_grad_()
+    shift = torch.zeros_like(start.bias, requires_grad=True)
+
+    def objective() -> Tensor:
+        moved = unit * shift
+        prior = free.square().sum() + (moved / BIAS_SCALE).square().sum()
+        return loss(design.times(free) @ mix + start.bias + moved, targets).double().sum() + prior / 2
+
+    minimise(objective, [free, shift])
+    return Linear(free.detach() @ mix, start.bias + unit * shift.detach())
+
+
+def constant(design: Design, targets: Targets, loss: Loss, guess: Tensor) -> Linear:
+    """The best model that reads no feature."""
+    nothing = Linear(torch.zeros(0, len(guess)), guess)
+    bias = fit(Design.of(design.dense[:, :0]), targets, loss, Scales(1, 1), nothing).bias
+    return Linear(torch.zeros(design.dense.shape[1] + design.sparse.shape[1], len(guess)), bias)
+
+
+def _joined(shared: Tensor, own: Tensor) -> Tensor:
+    return shared.mean(1, keepdim=True) + own - own.mean(1, keepdim=True)
+
+
+def cross_validate(
+    design: Design, targets: Targets, loss: Loss, start: Linear, folds: Sequence[Tensor]
+) -> tuple[Linear, Tensor]:
+    """Fit on every row, at the scales that do best on the folds. Also give the folds' outputs, less the bias.
+
+    Scales rise until neither part gains. The two parts hardly affect each other, so one pass tries both.
+    A few folds' worth of noise cannot pull a scale far from the usual one: each doubling costs a little.
+    """
+    held = targets.take(torch.cat(list(folds)))
+    rests = [
+        torch.ones(len(targets), dtype=torch.bool).index_fill(0, fold, False).nonzero()[:, 0]
+        for fold in folds
+    ]
+    models, outputs = [start] * len(folds), {}
+
+    def held_loss(pair: tuple[float, float]) -> float:
+        surprise = sum(math.log2(scale / USUAL_SCALE) ** 2 for scale in pair) / 4
+        return float(loss(start.bias + _joined(outputs[pair[0]], outputs[pair[1]]), held).sum()) + surprise
+
+    for scale in steps(SCALES, "Fitting the head"):
+        models = [
+            fit(design.take(rest), targets.take(rest), loss, Scales(scale, scale), model)
+            for rest, model in zip(rests, models, strict=True)
+        ]
+        outputs[scale] = torch.cat(
+            [design.take(f).times(m.weights) for f, m in zip(folds, models, strict=True)]
+        )
+        best = Scales(*min(product(outputs, outputs), key=held_loss))  # type: ignore[arg-type]
+        if scale not in best:
+            break
+    return fit(design, targets, loss, best, start), _joined(outputs[best.shared], outputs[best.own])

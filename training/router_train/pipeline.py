@@ -1,0 +1,140 @@
+"""From an outcome table to a calibrated bundle. `router-ml train` runs both stages; DVC runs them apart."""
+
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+from accelerate.utils import set_seed
+
+from router_data.costs import costs_of
+from router_data.outcomes import Outcomes
+from router_data.standing import check_comparable, premium_of
+from router_eval.evidence import gather
+from router_ml.arrays import Ints
+from router_ml.bundle import Bundle, check_destination
+from router_ml.errors import ConfigError, DataError
+from router_ml.evidence import Evidence
+from router_ml.manifest import Manifest
+from router_ml.preparation import Preparer, fingerprints
+from router_ml.prices import estimate_tokens
+from router_ml.promise import Promise
+from router_ml.scorer import Scorer
+from router_train.checkpoint import Checkpoint, trace
+from router_train.encoders import load_encoder
+from router_train.export import export
+from router_train.kinds import KINDS
+from router_train.lesson import Lesson
+from router_train.network import Network
+from router_train.novelty import novelty_table
+from router_train.progress import is_main_process
+from router_train.settings import Settings
+from router_train.splits import Split, split_rows
+from router_train.targets import Targets
+from router_train.tracking import Tracker
+from router_train.tuning import start_accelerator
+
+DEFAULTS, UNTRACKED = Settings(), Tracker(None)
+CLEAR_SIGNAL = 1.645  # standard errors, for 95% one-sided confidence
+
+
+def _divide(outcomes: Outcomes, settings: Settings) -> tuple[Outcomes, Split, Ints]:
+    """The prompts with evidence that resemble no test prompt, their split, and every withheld fingerprint."""
+    prints = fingerprints(outcomes.prompts)
+    usable = (~np.isnan(outcomes.scores)).any(axis=1)
+    usable[outcomes.pairs.row] = True
+    usable &= ~np.isin(prints, prints[outcomes.is_test])
+    split = split_rows(prints[usable], settings.seed, settings.max_prompts)
+    return outcomes.where(usable), split, np.r_[prints[outcomes.is_test], prints[usable][split.calibration]]
+
+
+def _check_teacher(settings: Settings, training: Outcomes, withheld: Ints) -> None:
+    if settings.teacher is None:
+        return
+    if settings.kind != "static":
+        raise ConfigError("Only a static router learns from a teacher. Add `--kind static`.")
+    teacher = Bundle.read(Path(settings.teacher))
+    if (teacher.manifest.models, teacher.manifest.scale) != (training.models, training.scale):
+        raise DataError(
+            f"The teacher scores {', '.join(teacher.manifest.models)}, and the data has other columns."
+        )
+    if np.isin(withheld, teacher.trained_on).any():
+        raise DataError(
+            "The teacher was trained on prompts that the student needs for calibration or testing. "
+            "Train both on the same data with the same --seed."
+        )
+
+
+def fit(outcomes: Outcomes, settings: Settings = DEFAULTS, tracker: Tracker = UNTRACKED) -> Checkpoint:
+    """Train on the rows that are neither for testing nor for calibration."""
+    training, split, withheld = _divide(outcomes, settings)
+    check_comparable(training)
+    _check_teacher(settings, training, withheld)
+    learning = training.where(np.isin(np.arange(len(training)), split.learning))
+    premium, costs = premium_of(learning, settings.premium), costs_of(training)
+    set_seed(settings.seed)
+    pretrained, tokenizer = load_encoder(settings)
+    prepare = Preparer(tokenizer, settings.max_tokens)
+    prompts = [training.prompts[row] for row in split.learning]
+    targets = Targets.of(training.scores, costs.answer_tokens, training.pairs).take(split.learning)
+    with tracker.run(settings.model_dump() | {"data": outcomes.name}) as run:
+        lesson = Lesson(prompts, targets, len(split.fit), prepare, settings, withheld, run.report)
+        encoder, head = KINDS[settings.kind](lesson, pretrained.to(start_accelerator().device))
+    novelty = novelty_table(lesson.ids, max(prepare.tokenizer.get_vocab().values()) + 1)
+    network = Network(encoder, head, novelty, training.scale, training.models.index(premium))
+    manifest = Manifest(
+        kind=settings.kind,
+        models=training.models,
+        premium=premium,
+        scale=training.scale,
+        cost_basis=costs.basis,
+        prices=costs.prices,
+        max_tokens=settings.max_tokens,
+        long_prompt_tokens=np.quantile([estimate_tokens(prompt) for prompt in prompts], 0.99),
+        precision="fp32",
+        data=outcomes.name,
+        data_hash=training.digest,
+        settings=settings.model_dump(),
+        figures={f"{name}_prompts": len(rows) for name, rows in split._asdict().items()},
+        notes=list(outcomes.notes),
+    )
+    return Checkpoint(trace(network, settings.max_tokens), tokenizer, manifest, run.id)
+
+
+def _signal(evidence: Evidence) -> float:
+    """In standard errors: how far the columns that the router favours for a prompt really do better on it."""
+    quality = evidence.estimates.quality - evidence.estimates.quality.mean(axis=0)
+    known = ~np.isnan(evidence.scores)
+    surprise = np.nan_to_num(evidence.scores - np.nansum(evidence.scores, 0) / np.maximum(known.sum(0), 1))
+    agreement = ((quality - quality.mean(axis=1, keepdims=True)) * surprise).sum(axis=1)
+    return float(agreement.mean() * np.sqrt(len(agreement)) / (agreement.std() or np.inf))
+
+
+def finish(checkpoint: Checkpoint, outcomes: Outcomes, out: Path, tracker: Tracker = UNTRACKED) -> Bundle:
+    """Export, set the operating point on the calibration rows, and write the bundle."""
+    settings = checkpoint.settings
+    training, split, _ = _divide(outcomes, settings)
+    if training.digest != checkpoint.manifest.data_hash:
+        raise DataError(f"The check-point was trained on other data than {outcomes.name}.")
+    learned = [training.prompts[row] for row in split.learning]
+    bundle = replace(export(checkpoint, learned[::-1]), trained_on=np.unique(fingerprints(learned)))
+    evidence = gather(Scorer(bundle), training.where(np.isin(np.arange(len(training)), split.calibration)))
+    if _signal(evidence) < CLEAR_SIGNAL:
+        thin = (
+            f"The data is too thin to tell whether this router beats a blind mix: {len(evidence):,} calibration "
+            "prompts show no clear gain from reading the prompt. More scored prompts would settle it."
+        )
+        bundle = bundle.changed(notes=[*bundle.manifest.notes, thin])
+    bundle = bundle.promising(Promise(value=settings.keep, confidence=settings.confidence), evidence)
+    if not is_main_process():
+        return bundle
+    bundle = bundle.write(out)
+    tracker.register(checkpoint.run, bundle.manifest, out)
+    return bundle
+
+
+def train(
+    outcomes: Outcomes, out: Path | str, settings: Settings = DEFAULTS, tracker: Tracker = UNTRACKED
+) -> Bundle:
+    """Train, export and calibrate a router, and write it to the folder `out`."""
+    check_destination(Path(out))
+    return finish(fit(outcomes, settings, tracker), outcomes, Path(out), tracker)

@@ -1,0 +1,72 @@
+"""Report training to MLflow, and register bundles there."""
+
+import logging
+import os
+import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from importlib.metadata import version
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from router_ml.manifest import Manifest
+from router_train.lesson import Report
+from router_train.progress import is_main_process
+
+EXPERIMENT = "router-ml"
+
+
+def default_uri() -> str:
+    return os.environ.get("MLFLOW_TRACKING_URI") or "sqlite:///mlflow.db"
+
+
+class Run(NamedTuple):
+    id: str
+    report: Report
+
+
+@dataclass(frozen=True)
+class Tracker:
+    """With no address, it records nothing."""
+
+    uri: str | None
+
+    def _connect(self) -> Any:
+        if self.uri is None or not is_main_process():
+            return None
+        import mlflow
+
+        for name in ("mlflow", "alembic"):
+            logging.getLogger(name).setLevel(logging.ERROR)
+        mlflow.set_tracking_uri(self.uri)
+        mlflow.set_experiment(EXPERIMENT)
+        return mlflow
+
+    @contextmanager
+    def run(self, settings: dict[str, Any]) -> Iterator[Run]:
+        if (mlflow := self._connect()) is None:
+            yield Run("", lambda figures, step: None)
+            return
+        with mlflow.start_run(run_name=settings["kind"]) as run:
+            mlflow.log_params(settings)
+            yield Run(run.info.run_id, mlflow.log_metrics)
+
+    def register(self, run: str, manifest: Manifest, folder: Path) -> None:
+        """Log the bundle's figures, and add it as a new version of the model `router-KIND`."""
+        if (mlflow := self._connect()) is None:
+            return
+        point = manifest.operating_point.model_dump() if manifest.operating_point else {}
+        figures = {f"calibration_{name}": v for name, v in point.items() if isinstance(v, int | float)}
+        # A check-point restored from DVC's cache can name a run that this store never had.
+        known = run and mlflow.search_runs(filter_string=f"run_id = '{run}'", output_format="list")
+        with mlflow.start_run(run if known else None), warnings.catch_warnings(action="ignore"):
+            mlflow.log_metrics(manifest.figures | figures)
+            mlflow.set_tags({"bundle_version": manifest.version, "data_hash": manifest.data_hash})
+            mlflow.pyfunc.log_model(
+                name="bundle",
+                loader_module="router_ml.pyfunc",
+                data_path=str(folder.resolve()),
+                pip_requirements=[f"router-ml=={version('router-ml')}"],
+                registered_model_name=f"router-{manifest.kind}",
+            )

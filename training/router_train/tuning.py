@@ -1,0 +1,97 @@
+"""Fine-tune an encoder with Accelerate, so that a GPU or `torchrun` needs no other code."""
+
+import copy
+import math
+
+import numpy as np
+import torch
+from accelerate import Accelerator
+from torch import Tensor, nn
+
+from router_ml.arrays import Ints
+from router_train.encoders import Encoder
+from router_train.lesson import Lesson
+from router_train.progress import steps
+
+PROMPTS_TO_SEE, MOST_EPOCHS = 14_000, 4
+CHECKS, PATIENCE = 6, 3
+WARM_UP = 0.1
+HEAD_LEARNING_RATE = 2e-3
+
+
+class Objective(nn.Module):
+    """An encoder with the parameters and losses that tune it."""
+
+    encoder: Encoder
+
+    def forward(self, rows: Ints) -> Tensor:
+        """The mean loss of a batch of the lesson's rows."""
+        raise NotImplementedError
+
+    def validate(self) -> Tensor:
+        """The loss of each validation row."""
+        raise NotImplementedError
+
+
+def start_accelerator() -> Accelerator:
+    """Under `torchrun` on machines with no GPU, Accelerate must be told to use the CPUs."""
+    return Accelerator(cpu=not torch.cuda.is_available())
+
+
+def _batches(lesson: Lesson, processes: int) -> list[Ints]:
+    """Every epoch's batches. Texts of like length go together, so little is padding."""
+    settings, random = lesson.settings, np.random.default_rng(lesson.settings.seed)
+    lengths = np.array([len(ids) for ids in lesson.ids[: lesson.fit_rows]])
+    usual = min(max(round(PROMPTS_TO_SEE / len(lengths)), 1), MOST_EPOCHS)
+    count = max(len(lengths) // max(settings.batch_size, processes), 1)
+    batches = []
+    for _ in range(usual if settings.epochs is None else settings.epochs):
+        epoch = np.array_split(np.argsort(lengths * random.uniform(0.8, 1.2, len(lengths))), count)
+        batches += [epoch[place] for place in random.permutation(count)]
+    return batches
+
+
+def tune(objective: Objective, lesson: Lesson, margin: float) -> bool:
+    """Train, stop early, and keep the best weights. Says whether they are new ones.
+
+    New weights must beat the first by `margin` standard errors on the validation rows.
+    """
+    accelerator = start_accelerator()
+    if not (batches := _batches(lesson, accelerator.num_processes)):
+        return False
+    rate = lesson.settings.learning_rate or 1.5e-4 * (384 / len(objective.encoder.centre)) ** 2
+    inner = [parameter for parameter in objective.encoder.parameters() if parameter.requires_grad]
+    groups = [
+        {"params": inner, "lr": rate},
+        {"params": objective.parameters(False), "lr": HEAD_LEARNING_RATE},
+    ]
+    optimiser = torch.optim.AdamW(groups, fused=True)
+    total = len(batches)
+    schedule = torch.optim.lr_scheduler.LambdaLR(
+        optimiser,
+        lambda step: min((step + 1) / (WARM_UP * total + 1), (total - step) / ((1 - WARM_UP) * total), 1),
+    )
+    model = accelerator.prepare(objective)
+    with torch.no_grad():
+        first = objective.validate()
+    lesson.report({"validation_loss": float(first.mean())}, 0)
+    best, best_gain, best_step = copy.deepcopy(objective.state_dict()), 0.0, 0
+    interval = math.ceil(total / CHECKS)
+    for step, rows in enumerate(steps(batches, "Fine-tuning"), 1):
+        loss = model(rows[accelerator.process_index :: accelerator.num_processes])
+        accelerator.backward(loss)
+        accelerator.clip_grad_norm_(inner, 1.0)
+        optimiser.step()
+        schedule.step()
+        optimiser.zero_grad()
+        if step % interval and step < total:
+            continue
+        with torch.no_grad():
+            gains = accelerator.reduce(first - objective.validate(), "mean")
+        lesson.report({"validation_loss": float((first - gains).mean()), "training_loss": loss.item()}, step)
+        if gains.mean() > max(best_gain, margin * float(gains.std()) / math.sqrt(len(gains))):
+            best, best_gain, best_step = copy.deepcopy(objective.state_dict()), float(gains.mean()), step
+        elif step - best_step > PATIENCE * interval:
+            break
+    objective.load_state_dict(best)
+    return best_step > 0
