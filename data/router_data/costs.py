@@ -12,7 +12,7 @@ from router_ml.scales import CostBasis
 
 @dataclass(frozen=True, eq=False)
 class Costs:
-    """For each prompt and model, dollars = input price × estimated prompt tokens + output price × answer tokens.
+    """In each cell, dollars = input price × estimated prompt tokens + output price × answer tokens.
 
     What the prompt's own text does not explain, such as a system prompt, counts as answer tokens.
     """
@@ -42,7 +42,7 @@ def costs_of(outcomes: Outcomes) -> Costs:
     """Recorded costs come first, then prices with token counts, then prices with an assumed answer."""
     prompt_tokens = np.array([estimate_tokens(prompt) for prompt in outcomes.prompts], np.float64)
     recorded, written = outcomes.matrix("cost"), outcomes.matrix("output_tokens")
-    has_cost, typical = (~np.isnan(recorded)).any(axis=0), mean_answer_tokens(written)
+    has_cost, typical = np.asarray((~np.isnan(recorded)).any(axis=0)), mean_answer_tokens(written)
     prices = {}
     for column, model in enumerate(outcomes.models):
         if model in outcomes.prices:

@@ -77,7 +77,7 @@ def spelled_scores(cells: pa.ChunkedArray) -> tuple[Floats, Mask]:
 
 
 def sampled_scores(sheet: Sheet, column: str) -> Floats:
-    """A column's first known cells as scores, infinite where one is none. The column is not marked as read."""
+    """A column's first known cells as scores, infinite where one is none. It is not marked as read."""
     cells = sheet.table[column]
     for size in (SAMPLED_CELLS, len(cells)):
         values = spelled_scores(cells[:size])[0]
@@ -116,8 +116,8 @@ def scores(sheet: Sheet, columns: Sequence[str]) -> list[Floats]:
     for column, (values, _) in zip(columns, written, strict=True):
         problem = "A score is a number, a percentage or TRUE/FALSE. Leave the cell empty if it is unknown."
         sheet.refuse(np.isinf(values), column, problem)
-    lowest = min(np.nanmin(values[~share], initial=np.inf) for values, share in written)
-    highest = max(np.nanmax(values[~share], initial=-np.inf) for values, share in written)
+    lowest = min(float(np.nanmin(values[~share], initial=np.inf)) for values, share in written)
+    highest = max(float(np.nanmax(values[~share], initial=-np.inf)) for values, share in written)
     worst, best = sheet.options.scale or (0, 1)
     if max(worst, best) > 2 and 0 <= lowest < highest <= 1:
         raise DataError(

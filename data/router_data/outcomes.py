@@ -198,7 +198,7 @@ class Outcomes:
         cells = (self._rows * shape[1] + self._column_index("model"))[known]
         counts = np.bincount(cells, minlength=shape[0] * shape[1])
         sums = np.bincount(cells, values[known], shape[0] * shape[1])
-        return sums.reshape(shape), counts.reshape(shape)
+        return np.asarray(sums, np.float64).reshape(shape), counts.reshape(shape)
 
     @cached_property
     def scores(self) -> Floats:
@@ -252,7 +252,7 @@ def combine(parts: Sequence[Outcomes]) -> Outcomes:
         raise DataError(
             f"Tier labels and graded scores are different scales, so train them apart: {listing}."
         )
-    scale = next(iter(scales - {"preference"}), "preference")
+    scale: Scale = next(iter(scales - {"preference"}), "preference")
     notes = [note for part in parts for note in part.notes]
     if len(scales) > 1:
         notes.append(f"Quality is on the {scale} scale. Preferences inform only the order of the models.")

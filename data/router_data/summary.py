@@ -48,7 +48,7 @@ def repeated_prompts(outcomes: Outcomes) -> int:
     width = len(outcomes.models)
     pair = np.minimum(first, second) * width + np.maximum(first, second)
     compared, counts = np.unique(row * width**2 + pair, return_counts=True)
-    repeated = (outcomes.counts() > 1).any(axis=1)
+    repeated = outcomes.counts().max(axis=1) > 1
     repeated[compared[counts > 1] // width**2] = True
     return int(repeated.sum())
 
@@ -97,10 +97,11 @@ def _outlook(outcomes: Outcomes, scores: Floats, costs: Costs, premium: str) -> 
         return f"No router can be trained on this alone. {error}"
     if not (best := headroom(scores, costs.dollars, outcomes.models.index(premium))):
         return f"No prompt has scores for both {premium} and another model, so the saving cannot be measured."
-    where = f" on the {best.prompts:,} prompts that compare {premium} with another model"
+    what = "premium calls" if costs.dollars is None else "the cost"
+    if best.prompts < len(outcomes):
+        what += f" on the {best.prompts:,} prompts that compare {premium} with another model"
     return (
-        f"A router that knew every score would save {best.saving:.1%} of "
-        f"{'premium calls' if costs.dollars is None else 'the cost'}{where * (best.prompts < len(outcomes))}, "
+        f"A router that knew every score would save {best.saving:.1%} of {what}, "
         f"with no answer worse than {premium}'s. Taking the best model each time would score "
         f"{best.best_quality:.3f}, against {best.premium_quality:.3f}. Real routers get part of this."
     )

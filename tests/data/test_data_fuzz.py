@@ -1,4 +1,4 @@
-"""Whatever a standard writer saves reads back exactly; anything else is read or refused, and never crashes."""
+"""Whatever a standard writer saves reads back exactly; anything else is read or refused."""
 
 import contextlib
 import csv

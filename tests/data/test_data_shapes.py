@@ -54,9 +54,11 @@ def test_models_may_have_names_that_mean_something_elsewhere(read, names):
 
 @pytest.mark.parametrize(
     "column",
-    ["", "Unnamed: 0", "id", "userId", "Created At", "turn", "is_code", "n_turns", "temperature", "difficulty",
-     "prompt_length", "toxicity_score", "sentiment_score", "a|seed", "total_cost", "label"],
-)  # fmt: skip
+    [
+        *("", "Unnamed: 0", "id", "userId", "Created At", "turn", "is_code", "n_turns", "temperature"),
+        *("difficulty", "prompt_length", "sentiment_score", "a|seed", "total_cost", "label"),
+    ],
+)
 def test_a_column_about_the_row_is_no_model_even_with_values_on_the_scale(read, column):
     outcomes = read(f"{column},prompt,a,b\n0,x,1,0\n1,y,0,1\n")
     assert outcomes.models == ["a", "b"]

@@ -67,7 +67,8 @@ def test_routerbench_files_read_as_a_users_would(mirror):
     files = load_outcomes(
         [fetch("shuhao02/RouterDC", f"datasets/routerbench_zs/{task}.csv") for task in tasks]
     )
-    assert files.only(source.models).digest == source.digest
+    assert files.prompts == source.prompts
+    np.testing.assert_equal(files.only(source.models).scores, source.scores)
     assert not any(prompt.startswith("['") for prompt in source.prompts)
 
 

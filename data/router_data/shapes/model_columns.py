@@ -75,7 +75,7 @@ def _by_name(sheet: Sheet) -> dict[str, dict[str, str]]:
 
 
 def _likely_models(sheet: Sheet, found: dict[str, dict[str, str]]) -> list[str]:
-    """A name with a cost is a model's. Of the rest, those that follow the file's naming and hold scores are."""
+    """A name with a cost is a model's. So is one that holds scores and follows the file's naming."""
     columns = {name: fields.get("score") or fields[""] for name, fields in found.items()}
     samples = {name: sampled_scores(sheet, column) for name, column in columns.items()}
     named = [name for name in found if not _describes_row(name)]

@@ -51,4 +51,4 @@ def priced_models() -> Outcomes:
     table = Outcomes.from_rows(_labels(), "graded", "zeroeval", prices=prices, notes=(NOTE,)).only(
         list(prices)
     )
-    return table.where((table.scores >= 0).all(axis=1))
+    return table.where(table.counts().min(axis=1) > 0)
