@@ -1,0 +1,34 @@
+"""Baselines that give each prompt one difficulty, and learn nothing but how the models rank."""
+
+from collections.abc import Sequence
+
+import numpy as np
+from scipy.stats import rankdata
+
+from router_data.outcomes import Outcomes
+from router_eval.baselines.lessons import cost_blind, lessons
+from router_ml.choice import Estimates
+from router_ml.errors import needs_extra
+
+
+def by_difficulty(train: Outcomes, difficulty: Sequence[float]) -> Estimates:
+    """A model's mean shortfall from premium, scaled from 0 on the easiest prompt to 2 on the hardest."""
+    learned = lessons(train)
+    means = learned.quality.mean(axis=0)
+    scale = 2 * (rankdata(difficulty) - 0.5) / len(difficulty)
+    best = means[learned.premium]
+    return cost_blind(train, learned, best - np.outer(scale, best - means))
+
+
+def length(train: Outcomes, prompts: list[str]) -> Estimates:
+    """Longer prompts go to stronger models."""
+    return by_difficulty(train, [len(prompt) for prompt in prompts])
+
+
+def litellm(train: Outcomes, prompts: list[str]) -> Estimates:
+    """The score of LiteLLM's own complexity router, with its default settings."""
+    with needs_extra("litellm"):
+        from litellm.router_strategy.complexity_router.complexity_router import ComplexityRouter
+
+    router = ComplexityRouter("baseline", None)  # Classifying needs no deployment to send requests to.
+    return by_difficulty(train, [router.classify(prompt)[1] for prompt in prompts])

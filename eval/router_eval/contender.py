@@ -1,0 +1,71 @@
+"""A router as the evaluation sees it, whether a bundle, a configuration or a baseline."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from typing import Self
+
+import numpy as np
+
+from router_eval.trial import Trial
+from router_ml.arrays import Floats, Ints, Mask
+from router_ml.choice import Chooser, Estimates
+
+REFUSED = -1
+WEIGHT_SAMPLE = 20_000
+ROWS_AT_ONCE = 8192
+
+
+@dataclass(frozen=True, eq=False)
+class Sweep:
+    """A router's estimates and its decision rule, which every cost weight turns into choices."""
+
+    estimates: Estimates
+    chooser: Chooser
+    columns: Ints  # the trial's column for each of the router's
+
+    @classmethod
+    def of(cls, estimates: Estimates, trial: Trial) -> Self:
+        """For estimates that have the trial's own columns, as a baseline's do."""
+        return cls(estimates, trial.chooser(), np.arange(len(trial.models)))
+
+    def choose(self, weight: float | None) -> Ints:
+        """Each prompt's column in the trial."""
+        starts = range(0, len(self.estimates.quality), ROWS_AT_ONCE)
+        parts = (
+            Estimates(*(a[start : start + ROWS_AT_ONCE] for a in self.estimates[:4])) for start in starts
+        )
+        return self.columns[np.concatenate([self.chooser.choose(part, weight) for part in parts])]
+
+    def choices(self) -> Iterator[Ints]:
+        """The choices at each weight, from the thriftiest to "quality alone"."""
+        sample = np.random.default_rng(0).permutation(len(self.estimates.quality))[:WEIGHT_SAMPLE]
+        return map(self.choose, self.chooser.weights(self.estimates.take(sample))[::-1])
+
+    def priority(self, weak: int, strong: int) -> Floats | None:
+        """The weight at which each prompt would leave the strong model, if each strong call cost 1."""
+        pair = [np.flatnonzero((self.columns == column) & self.chooser.offered) for column in (weak, strong)]
+        if not all(map(len, pair)):
+            return None
+        utility = self.chooser.utility(self.estimates, 0.0)
+        return np.asarray(utility[:, pair[1][-1]] - utility[:, pair[0][0]])
+
+
+@dataclass(frozen=True, eq=False)
+class Contender:
+    """A baseline has only a sweep, a stage of a configuration has only choices, and a bundle has both."""
+
+    sweep: Sweep | None = None
+    chosen: Ints | None = None  # each prompt's column in the trial at the operating point, or REFUSED
+
+    def take(self, rows: Ints | Mask) -> "Contender":
+        sweep = self.sweep and replace(self.sweep, estimates=self.sweep.estimates.take(rows))
+        return Contender(sweep, None if self.chosen is None else self.chosen[rows])
+
+
+def oracle(trial: Trial) -> Contender:
+    """The router that knows every score and every cost."""
+    models, rows = len(trial.models), len(trial)
+    knowledge = Estimates(trial.quality, trial.cost, np.zeros(rows), np.zeros(rows, bool))
+    free = np.zeros(models)
+    at_cost = replace(trial.chooser(), per_prompt_token=free, per_answer_token=free + 1, per_call=free)
+    return Contender(Sweep(knowledge, at_cost, np.arange(models)))

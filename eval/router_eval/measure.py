@@ -1,0 +1,121 @@
+"""Every figure of a router on a trial, each with its bootstrap draws."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.stats import rankdata
+
+from router_eval import metrics
+from router_eval.bootstrap import Bootstrap, Interval, interval
+from router_eval.contender import REFUSED, Contender, Sweep
+from router_eval.metrics import Curve
+from router_eval.trial import Trial
+from router_ml.arrays import Floats, Ints
+
+QUALITY_LEVELS = (90, 95, 99)
+GAP_LEVELS = (50, 80)
+RESAMPLED_BATCHES = 256
+
+
+@dataclass(frozen=True, eq=False)
+class Figures:
+    """`figures["apgr"]` is an interval. A figure that does not apply to this router is NaN."""
+
+    draws: dict[str, Floats]
+    frontier: Curve | None = None
+    shares: Floats | None = None  # of the requests that each model gets at the operating point
+
+    def __getitem__(self, name: str) -> Interval:
+        return interval(self.draws.get(name, np.full(1, np.nan)))
+
+    def lead(self, other: "Figures", name: str) -> Interval:
+        """The paired interval of this router's figure minus the other's, on the same trial."""
+        missing = np.full(1, np.nan)
+        return interval(self.draws.get(name, missing) - other.draws.get(name, missing))
+
+
+class Harness:
+    """Measures any number of routers on one trial, with the same resamples."""
+
+    def __init__(self, trial: Trial) -> None:
+        self.trial, self._bootstrap = trial, Bootstrap(len(trial))
+        self._models = self._curve(self._always(column) for column in range(len(trial.models)))
+        self._premium = Curve(*(values[:, trial.premium] for values in self._models))
+
+    def measure(self, contender: Contender) -> Figures:
+        draws, frontier, shares = {}, None, None
+        if contender.chosen is not None:
+            draws |= self._point(contender.chosen)
+            answered = contender.chosen[contender.chosen != REFUSED]
+            shares = np.bincount(answered, minlength=len(self.trial.models)) / len(self.trial)
+        if contender.sweep is not None:
+            curve = self._swept(contender.sweep)
+            frontier = Curve(curve.cost[0], curve.quality[0])
+            draws |= self._gap(contender.sweep)
+            draws |= {f"saving_at_{level}": metrics.saving_at(curve, level / 100) for level in QUALITY_LEVELS}
+        return Figures(draws, frontier, shares)
+
+    def single(self, column: int) -> Figures:
+        """Always calling one model."""
+        return self.measure(Contender(chosen=self._always(column)))
+
+    def blind_mix(self) -> Figures:
+        """The best random split between the models, chosen with hindsight."""
+        models, premium = self._models, self.trial.premium
+        gap = models.quality[:, [premium]] - models.quality[:, [self.trial.weak]]
+        draws = self._gap_figures(metrics.recovery(np.ones_like(gap), gap))
+        for level in QUALITY_LEVELS:
+            draws[f"saving_at_{level}"] = metrics.blind_saving_at(models, premium, level / 100)
+        costs = np.unique(models.cost[0])
+        best = metrics.blind_quality(Curve(models.cost[0], models.quality[0]), costs)
+        return Figures(draws, Curve(costs, best))
+
+    def _always(self, column: int) -> Ints:
+        return np.full(len(self.trial), column)
+
+    def _curve(self, choices: Iterable[Ints]) -> Curve:
+        """A refused request costs nothing and scores nothing."""
+        trial, points = self.trial, []
+        starts = np.arange(len(trial)) * len(trial.models)
+        tables = trial.cost.ravel(), trial.quality.ravel()
+        for chosen in choices:
+            cells, answered = starts + chosen, chosen != REFUSED
+            points.append([self._bootstrap.mean(table[cells] * answered) for table in tables])
+        return Curve(*np.moveaxis(np.array(points), 0, -1))
+
+    def _swept(self, sweep: Sweep) -> Curve:
+        """From the router's thriftiest choices to always-premium."""
+        swept = self._curve(sweep.choices())
+        return Curve(*(np.column_stack(parts) for parts in zip(swept, self._premium, strict=True)))
+
+    def _point(self, chosen: Ints) -> dict[str, Floats]:
+        cost, quality = (values[:, 0] for values in self._curve([chosen]))
+        affordable = np.maximum(cost, self._models.cost.min(axis=1))  # No mix undercuts the cheapest model.
+        return {
+            "quality": quality,
+            "cost": cost,
+            "kept": metrics.ratio(quality, self._premium.quality),
+            "saving": metrics.saving(cost, self._premium.cost),
+            "premium_share": self._bootstrap.mean((chosen == self.trial.premium).astype(np.float64)),
+            "lead_over_blind_mix": quality - metrics.blind_quality(self._models, affordable),
+            "blind_mix_saving": metrics.saving(metrics.blind_cost(self._models, quality), self._premium.cost),
+        }
+
+    def _gap(self, sweep: Sweep) -> dict[str, Floats]:
+        """The value is exact. Resamples move the prompts in a few hundred batches, with ties kept together."""
+        trial = self.trial
+        if (priority := sweep.priority(trial.weak, trial.premium)) is None:
+            return {}
+        weak, strong = trial.quality[:, trial.weak], trial.quality[:, trial.premium]
+        batch = (rankdata(-priority, "min").astype(np.int64) - 1) * RESAMPLED_BATCHES // len(trial)
+        totals = (self._bootstrap.totals(values, batch) for values in (np.ones(len(trial)), strong - weak))
+        draws = self._gap_figures(metrics.recovery(*totals))
+        for name, value in self._gap_figures(metrics.gap_curve(priority, weak, strong)).items():
+            draws[name][0] = value
+        return draws
+
+    @staticmethod
+    def _gap_figures(curve: Curve) -> dict[str, Floats]:
+        shares = {f"cpt_{level}": metrics.cost_at(curve, level / 100) for level in GAP_LEVELS}
+        return {"apgr": metrics.area(curve), **shares}

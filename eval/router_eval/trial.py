@@ -1,0 +1,79 @@
+"""What every model really scored and cost on the evaluated prompts: the ground that routers are compared on."""
+
+from dataclasses import dataclass, replace
+from typing import Self
+
+import numpy as np
+
+from router_data.costs import costs_of
+from router_data.outcomes import Outcomes
+from router_data.standing import observed, premium_of
+from router_ml.arrays import Floats, Ints, Mask
+from router_ml.choice import Chooser, Estimates
+from router_ml.errors import DataError
+from router_ml.evidence import Evidence
+from router_ml.prices import Price
+from router_ml.scales import CostBasis
+
+
+def neutral_scores(outcomes: Outcomes, premium: str) -> tuple[Floats, Mask]:
+    """An unbiased value for every cell, and which cells were observed.
+
+    The guess for a gap is the model's mean, never a router's estimate, so no router marks its own work.
+    """
+    scores = observed(outcomes, premium)
+    known, rows = ~np.isnan(scores), len(scores)
+    if known.all():
+        return scores, known
+    propensity = None if outcomes.scale == "preference" else outcomes.matrix("propensity")
+    blank = Estimates(np.zeros_like(scores), np.zeros_like(scores), np.zeros(rows), np.zeros(rows, bool))
+    evidence = Evidence.observe(blank, scores, propensity)
+    weights = (known / evidence.chance).mean(axis=0)
+    means = evidence.completed().mean(axis=0) / np.where(weights > 0, weights, 1)
+    guessed = blank._replace(quality=np.broadcast_to(means, scores.shape))
+    return replace(evidence, estimates=guessed).completed(), known
+
+
+def weakest(quality: Floats, cost: Floats, premium: int) -> int:
+    """From each model's means: the cheapest other than premium, and of equally cheap ones the worst."""
+    return next(int(column) for column in np.lexsort((quality, cost)) if column != premium)
+
+
+@dataclass(frozen=True, eq=False)
+class Trial:
+    """Prompts are rows and models are columns. APGR and CPT route between `weak` and `premium`."""
+
+    models: list[str]
+    premium: int
+    weak: int
+    quality: Floats
+    known: Mask
+    cost: Floats  # US dollars, or 1 for a premium call when the basis is "calls"
+    basis: CostBasis
+    prices: dict[str, Price]
+
+    @classmethod
+    def of(cls, outcomes: Outcomes, premium: str | None = None, weak: str | None = None) -> Self:
+        """Premium defaults to the best model, and weak to the cheapest."""
+        models, best = outcomes.models, premium_of(outcomes, premium)
+        (quality, known), costs = neutral_scores(outcomes, best), costs_of(outcomes)
+        if unscored := [model for model, any_ in zip(models, known.any(axis=0), strict=True) if not any_]:
+            against = f" against {best}" if outcomes.scale == "preference" else ""
+            raise DataError(f"The evaluated rows have no result for {', '.join(unscored)}{against}.")
+        if weak is not None and (weak not in models or weak == best):
+            others = ", ".join(model for model in models if model != best)
+            raise DataError(f"The weak model must be one of {others}, not {weak}.")
+        calls = np.broadcast_to(np.array(models) == best, quality.shape).astype(np.float64)
+        cost, top = calls if costs.dollars is None else costs.dollars, models.index(best)
+        low = models.index(weak) if weak else weakest(quality.mean(axis=0), cost.mean(axis=0), top)
+        return cls(models, top, low, quality, known, cost, costs.basis, costs.prices)
+
+    def __len__(self) -> int:
+        return len(self.quality)
+
+    def take(self, rows: Ints | Mask) -> Self:
+        return replace(self, quality=self.quality[rows], known=self.known[rows], cost=self.cost[rows])
+
+    def chooser(self) -> Chooser:
+        """The decision rule at this trial's prices."""
+        return Chooser.for_pool(self.models, self.models[self.premium], self.prices)
