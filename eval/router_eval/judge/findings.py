@@ -1,0 +1,91 @@
+"""Everything that a hearing found, as figures and in a sentence."""
+
+from collections import Counter
+from dataclasses import dataclass
+
+import numpy as np
+
+from router_eval.calls.bill import Miss, counted
+from router_eval.judge.cases import Docket
+from router_eval.judge.hearing import Hearing
+from router_eval.judge.judging import Judge
+from router_eval.judge.questions import Mode
+from router_eval.judge.reliability import Agreement, Gold, Habits, agreement, habits
+from router_eval.judge.standing import Standing, standing, standings_by
+from router_ml.config import RouterConfig
+from router_ml.pages import percent
+from router_ml.scales import CostBasis
+
+FEW_VERDICTS = 30
+
+
+@dataclass(frozen=True)
+class Findings:
+    judge: str
+    mode: Mode
+    premium: str
+    cost_basis: CostBasis
+    overall: Standing
+    routed_away: Standing | None  # the prompts that did not go to the premium model
+    slices: dict[str, dict[str, Standing]]  # by tier, by model and by group
+    unknown: dict[str, int]  # prompts with no verdict, by cause
+    habits: Habits
+    gold: Agreement | None
+    notes: list[str]
+
+    @property
+    def conclusive(self) -> bool:
+        return not np.isnan(self.overall.win.value)
+
+    @property
+    def headline(self) -> str:
+        overall, saved = self.overall, "of its calls" if self.cost_basis == "calls" else "of its cost"
+        if not self.conclusive:
+            return (
+                f"Too few of the {overall.prompts:,} prompts have a verdict to compare with {self.premium}."
+            )
+        return (
+            f"Against {self.premium} on {overall.prompts:,} prompts, routed answers win "
+            f"{percent(overall.win.value)}, tie {percent(overall.tie.value)} and lose "
+            f"{percent(overall.loss.value)}. They retain {percent(overall.retained.value)} of its quality "
+            f"and save {percent(overall.saved.value)} {saved}."
+        )
+
+
+def find(hearing: Hearing, docket: Docket, judge: Judge, config: RouterConfig, gold: Gold) -> Findings:
+    away = [row for row, case in enumerate(hearing.cases) if case.model != case.premium]
+    misses = Counter(verdict for verdict in hearing.verdicts if isinstance(verdict, Miss))
+    contestants = dict.fromkeys([docket.premium, *(case.model for case in hearing.cases)])
+    seen, notes = habits(hearing), [*judge.conflicts(config, contestants), *docket.notes]
+    if misses:
+        notes.append(
+            f"{misses.total():,} of {len(hearing.cases):,} prompts have no verdict ({counted(misses)}). "
+            "The figures assume that they are like the judged ones."
+        )
+    if not away:
+        notes.append(f"The router sent every prompt to {docket.premium}, so there was nothing to compare.")
+    elif 0 < seen.pairs < FEW_VERDICTS:
+        notes.append(f"Only {seen.pairs} pairs of different answers were judged, too few for firm figures.")
+    if seen.order_consistency.high < 0.75:
+        notes.append(
+            f"The judge gives the same verdict in both orders only {percent(seen.order_consistency.value)} of "
+            "the time. Contradictions count as ties, so real losses may be hidden. Use a stronger judge."
+        )
+    slices = {
+        "tier": standings_by(hearing, lambda case: case.tier),
+        "model": standings_by(hearing, lambda case: case.model),
+        "group": standings_by(hearing, lambda case: case.record.group),
+    }
+    return Findings(
+        judge.card.name,
+        judge.mode,
+        docket.premium,
+        docket.cost_basis,
+        standing(hearing),
+        standing(hearing.take(away)) if away else None,
+        slices,
+        {str(miss): count for miss, count in misses.items()},
+        seen,
+        agreement(hearing, gold),
+        notes,
+    )

@@ -1,0 +1,83 @@
+"""Judge every case, and keep the verdicts as training data."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from router_data.outcomes import Outcomes
+from router_eval.calls.batch import run_batch
+from router_eval.calls.bill import Bill, Miss
+from router_eval.calls.caller import Caller, CallSettings
+from router_eval.judge.cases import Case, Docket
+from router_eval.judge.judging import Judge, Verdict
+from router_eval.judge.questions import Mode
+from router_ml.config import RouterConfig
+from router_ml.messages import request_text
+
+_MEASURES = ("cost", "input_tokens", "output_tokens", "latency_ms")
+_TEST_EVERY = 5
+
+
+@dataclass(frozen=True)
+class Hearing:
+    """Cases, and the verdict on each or why there is none."""
+
+    cases: Sequence[Case]
+    verdicts: Sequence[Verdict | Miss]
+
+    def decided(self) -> list[tuple[Case, Verdict]]:
+        return [(c, v) for c, v in zip(self.cases, self.verdicts, strict=True) if isinstance(v, Verdict)]
+
+    def take(self, rows: Sequence[int]) -> "Hearing":
+        return Hearing([self.cases[row] for row in rows], [self.verdicts[row] for row in rows])
+
+
+def hear(
+    cases: Sequence[Case], judge: Judge, config: RouterConfig, settings: CallSettings
+) -> tuple[Hearing, Bill]:
+    """Cases are heard in a fixed shuffle, so that a run cut short by its budget has a fair sample."""
+
+    async def decide(caller: Caller, case: Case) -> Verdict | Miss:
+        if case.answer is None:
+            return Miss.NO_ANSWER
+        return await judge.compare(caller, case.record, case.answer, case.baseline)
+
+    order = np.random.default_rng(0).permutation(len(cases))
+    verdicts, bill = run_batch(decide, [cases[row] for row in order], config, [judge.card], settings)
+    return Hearing(cases, [verdicts[place] for place in order.argsort()]), bill
+
+
+def verdict_table(hearing: Hearing, docket: Docket, answers: Outcomes, judge: Judge) -> Outcomes:
+    """Preferences against the premium model, or graded scores, with what each answer cost."""
+    measures = {name: answers.matrix(name) for name in _MEASURES}
+    row_of = {text.strip(): row for row, text in enumerate(answers.prompts)}
+
+    def rows() -> Iterator[dict[str, Any]]:
+        for case, verdict in hearing.decided():
+            if verdict.scores is None and case.model == case.premium:
+                continue
+            row = row_of[request_text(case.record.prompt).strip()]
+            about = {"prompt": answers.prompts[row], "group": case.record.group}
+            if verdict.scores is None:
+                yield about | {"model": case.model, "opponent": case.premium, "score": verdict.preference}
+            score, baseline = verdict.scores or (None, None)
+            sides = {case.model: (case.answer, score), case.premium: (case.baseline, baseline)}
+            for model, (text, value) in sides.items():
+                measured = {
+                    name: values[row, answers.models.index(model)] for name, values in measures.items()
+                }
+                yield about | {"model": model, "answer": text, "score": value} | measured
+
+    table = Outcomes.from_rows(
+        rows(),
+        "graded" if judge.mode is Mode.SCORE else "preference",
+        f"verdicts on {answers.name}",
+        prices=answers.prices,
+        notes=(f"Verdicts are model-labelled, by {judge.card.name}, on the answers that a router chose.",),
+    )
+    # These prompts may all lie in the default test folds, which would leave nothing to train on.
+    return (
+        table.with_test(np.arange(len(table)) % _TEST_EVERY == 0) if docket.held_out and len(table) else table
+    )

@@ -1,0 +1,119 @@
+"""Put answers before a judge. All that it would see passes the gate first."""
+
+import asyncio
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from statistics import fmean
+from typing import Any
+
+from router_eval.calls.bill import Miss
+from router_eval.calls.caller import Caller
+from router_eval.judge.questions import RUBRIC, Mode, question
+from router_eval.judge.verdicts import read_preference, read_rating, read_weighted
+from router_ml.config import ModelCard, RouterConfig
+from router_ml.reading.prompts import PromptRecord
+
+VERDICT_TOKENS = 2048  # Reasoning models spend most of it unseen.
+
+
+@dataclass(frozen=True)
+class Mark:
+    """One reply of the judge: a score or a preference, from 0 to 1."""
+
+    value: float
+    reasons: str
+
+
+@dataclass(frozen=True)
+class Verdict:
+    """How an answer compares with a baseline."""
+
+    preference: float = 0.5  # 1 when the answer is better, and 0 when the baseline is
+    orders: tuple[float, float] | None = None  # that preference with the answer shown first, then second
+    scores: tuple[float, float] | None = None  # the answer's and the baseline's
+    reasons: tuple[str, ...] = ()
+
+    @property
+    def outcome(self) -> int:
+        """1 for a win, −1 for a loss, and 0 for a tie. Orders that contradict each other make a tie."""
+        lead = sum(map(side, self.orders)) if self.orders else side(self.preference)
+        return (lead > 0) - (lead < 0)
+
+    @property
+    def qualities(self) -> tuple[float, float]:
+        """The answer's and the baseline's. Without scores, the baseline is taken to tie with itself."""
+        return self.scores or (self.preference, 0.5)
+
+
+def side(preference: float) -> int:
+    """The nearest of a loss (−1), a tie (0) and a win (1)."""
+    return round(2 * preference - 1)
+
+
+@dataclass(frozen=True)
+class Judge:
+    card: ModelCard
+    mode: Mode = Mode.SCORE
+    rubric: str = RUBRIC
+    max_tokens: int = VERDICT_TOKENS
+
+    async def mark(self, caller: Caller, record: PromptRecord, answers: Sequence[str]) -> Mark | Miss:
+        """One call: the score of one answer, or the preference for the first of two."""
+        asked = question(self.mode, record.prompt, answers, record.reference, self.rubric)
+        body: dict[str, Any] = {"messages": asked.messages, "temperature": 0}
+        if weighted := self.mode is Mode.WEIGHTED:
+            body |= {"logprobs": True, "top_logprobs": 5}
+        # A transcript leaves out attachments and other fields, but is as sensitive as the whole chat.
+        chat = None if isinstance(record.prompt, str) else await caller.screen({"messages": record.prompt})
+        request = chat if isinstance(chat, str) else await caller.screen(body, chat)
+        reply = await caller.ask(self.card, request, 1 if weighted else self.max_tokens)
+        if isinstance(reply, Miss):
+            return reply
+        read = read_rating if self.mode is Mode.SCORE else read_preference
+        if (value := read_weighted(reply) if weighted else read(reply, asked.code)) is None:
+            return Miss.CUT_OFF if reply.cut_off and not weighted else Miss.UNREADABLE
+        return Mark(value, reply.text)
+
+    async def compare(
+        self, caller: Caller, record: PromptRecord, answer: str, baseline: str
+    ) -> Verdict | Miss:
+        """Both orders, or both scores. If either is missing, so is the verdict."""
+        scoring = self.mode is Mode.SCORE
+        if answer == baseline and not scoring:
+            return Verdict()
+        shown = ([answer], [baseline]) if scoring else ([answer, baseline], [baseline, answer])
+        if answer == baseline:
+            one = two = await self.mark(caller, record, [answer])
+        else:
+            one, two = await asyncio.gather(*(self.mark(caller, record, answers) for answers in shown))
+        if isinstance(one, Miss):
+            return one
+        if isinstance(two, Miss):
+            return two
+        reasons = one.reasons, two.reasons
+        if scoring:
+            preference = 0.5 if one.value == two.value else float(one.value > two.value)
+            return Verdict(preference, scores=(one.value, two.value), reasons=reasons)
+        orders = one.value, 1 - two.value
+        return Verdict(fmean(orders), orders, reasons=reasons)
+
+    def conflicts(self, config: RouterConfig, contestants: Iterable[str]) -> list[str]:
+        """A warning if the judge is one of these models, under whatever card or provider."""
+
+        def spellings(card: ModelCard) -> set[str]:
+            return {_bare(name) for name in (card.name, card.model) if name}
+
+        aliases = spellings(self.card)
+        for card in config.cards:
+            if not spellings(card).isdisjoint(spellings(self.card)):
+                aliases |= {_bare(name) for name in (card.name, card.column) if name}
+        if not (same := [name for name in contestants if _bare(name) in aliases]):
+            return []
+        return [
+            f"The judge, {self.card.name}, is also a contestant ({', '.join(same)}). "
+            "Models tend to favour their own answers."
+        ]
+
+
+def _bare(model: str) -> str:
+    return model.rpartition("/")[2].casefold()

@@ -1,0 +1,57 @@
+"""Write report.html and metrics.json."""
+
+from collections.abc import Callable, Collection, Iterator
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import orjson
+
+from router_eval.bootstrap import Interval
+from router_eval.judge.cases import Case
+from router_eval.judge.findings import Findings
+from router_eval.judge.hearing import Hearing
+from router_eval.judge.judging import Verdict
+from router_eval.judge.questions import transcript
+from router_ml.pages import render, write_text
+from router_ml.router import request_body
+from router_ml.scales import COST_MEANING
+
+FORMAT = 1
+WORST_LOSSES = 10
+
+# The data classes that a request body holds.
+Sensitivity = Callable[[dict[str, Any]], Collection[str]]
+
+
+@dataclass(frozen=True)
+class Loss:
+    case: Case
+    verdict: Verdict
+    request: str
+    withheld: list[str]  # the data classes for which its text is not shown
+
+
+def _worst_losses(hearing: Hearing, sensitivity: Sensitivity) -> Iterator[Loss]:
+    lost = [(case, verdict) for case, verdict in hearing.decided() if verdict.outcome < 0]
+    lost.sort(key=lambda pair: pair[1].qualities[0] - pair[1].qualities[1])
+    for case, verdict in lost[:WORST_LOSSES]:
+        texts = case.answer, case.baseline, *verdict.reasons
+        said = [{"role": "assistant", "content": text} for text in texts]
+        classes = sensitivity({"messages": [*request_body(case.record.prompt)["messages"], *said]})
+        yield Loss(case, verdict, transcript(case.record.prompt), sorted(classes))
+
+
+def write_report(out: Path, findings: Findings, hearing: Hearing, sensitivity: Sensitivity) -> None:
+    """A report gets passed around, so it quotes no text in which `sensitivity` finds anything."""
+    page = render(
+        Path(__file__).with_name("report.html"),
+        title="Routed answers against the premium model",
+        found=findings,
+        losses=list(_worst_losses(hearing, sensitivity)),
+        cost_meaning=COST_MEANING[findings.cost_basis],
+    )
+    write_text(out / "report.html", page)
+    figures = {"format": FORMAT, **vars(findings)}
+    text = orjson.dumps(figures, default=Interval._asdict, option=orjson.OPT_INDENT_2).decode()
+    write_text(out / "metrics.json", text + "\n")

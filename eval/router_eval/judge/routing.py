@@ -1,0 +1,116 @@
+"""Where a router sends each prompt, in the names that a table of answers uses."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import NamedTuple
+
+from router_data.outcomes import Outcomes
+from router_ml.config import RouterConfig
+from router_ml.errors import ConfigError, DataError, NoRouteError
+from router_ml.manifest import Manifest
+from router_ml.messages import Prompt
+from router_ml.prices import ASSUMED_ANSWER_TOKENS, TIERS
+from router_ml.reading.text import listed
+from router_ml.router import Router
+from router_ml.scorer import Scorer
+
+
+class Route(NamedTuple):
+    model: str
+    tier: str | None
+
+
+@dataclass(frozen=True)
+class BundleRouting:
+    """A bundle alone at its operating point, with no gate and no rules."""
+
+    scorer: Scorer
+    routes: Sequence[Route]  # one for each column
+
+    @classmethod
+    def load(cls, path: Path, config: RouterConfig, models: Sequence[str]) -> "BundleRouting":
+        scorer = Scorer.load(path)
+        return cls(scorer, [_standing_for(column, config, models) for column in scorer.models])
+
+    @property
+    def manifest(self) -> Manifest:
+        return self.scorer.manifest
+
+    @property
+    def premium(self) -> str:
+        return self.routes[self.scorer.models.index(self.scorer.premium)].model
+
+    def route(self, prompts: Sequence[Prompt]) -> list[Route | None]:
+        return [self.routes[column] for column in self.scorer.choose(self.scorer.estimate(prompts))]
+
+
+@dataclass(frozen=True)
+class PolicyRouting:
+    """The configuration's whole policy."""
+
+    router: Router
+    models: Sequence[str]
+    confidential: bool = False
+
+    @property
+    def manifest(self) -> Manifest | None:
+        return self.router.policy.bundle.manifest if self.router.policy.bundle else None
+
+    @property
+    def premium(self) -> str:
+        """The bundle's premium column, or else the dearest card of the highest tier."""
+        pool = [model for model in self.router.policy.pool if model.card.only_for is None]
+        pool = [model for model in pool if self.manifest and model.column == self.manifest.premium] or pool
+        best = max(pool, key=lambda m: (m.level, m.cost(ASSUMED_ANSWER_TOKENS, ASSUMED_ANSWER_TOKENS)))
+        return self._named(best.name, best.column)
+
+    def route(self, prompts: Sequence[Prompt]) -> list[Route | None]:
+        """None where the policy refuses."""
+        return [self._route(prompt) for prompt in prompts]
+
+    def _route(self, prompt: Prompt) -> Route | None:
+        try:
+            decision = self.router.route(prompt, confidential=self.confidential)
+        except (NoRouteError, DataError):
+            return None
+        return Route(self._named(decision.model, decision.column), decision.tier)
+
+    def _named(self, card: str, column: str | None) -> str:
+        """A column's answers stand for a card's only if no other card shares the column."""
+        alone = sum(model.column == column for model in self.router.policy.pool) == 1
+        return column if card not in self.models and alone and column in self.models else card
+
+
+Routing = BundleRouting | PolicyRouting
+
+
+def _standing_for(column: str, config: RouterConfig, models: Sequence[str]) -> Route:
+    """The table's model for a column: the one of its name, or else the one card that takes it."""
+    cards = [card for card in config.cards if column in (card.name, card.column)]
+    if column in models:
+        return Route(
+            column, next((card.tier for card in cards), None) or (column if column in TIERS else None)
+        )
+    cards = cards or [card for card in config.cards if card.tier == column and card.only_for is None]
+    if len(answered := [card for card in cards if card.name in models]) != 1:
+        raise DataError(
+            f"The bundle's column '{column}' must stand for exactly one of the table's models "
+            f"({listed(models)}). Collect its answers, give one card `column: {column}`, or leave out "
+            "--bundle to route with the whole configuration."
+        )
+    return Route(answered[0].name, answered[0].tier)
+
+
+def load_routing(
+    config: RouterConfig, bundle: Path | None, table: Outcomes, *, confidential: bool, capped: bool
+) -> Routing:
+    """With `capped`, a router that itself calls models is refused, since its calls would escape the cap."""
+    if bundle:
+        return BundleRouting.load(bundle, config, table.models)
+    algorithm = config.algorithm
+    if capped and (algorithm.type == "llm" or (algorithm.router_dc and algorithm.router_dc.endpoint)):
+        raise ConfigError(
+            "This configuration calls a model to route, which --dry-run and --max-cost cannot cover."
+        )
+    return PolicyRouting(Router(config), table.models, confidential)

@@ -1,0 +1,54 @@
+"""Read a verdict out of a judge's reply. One that is missing, doubled or out of range is None."""
+
+import math
+import re
+
+from router_eval.calls.store import Reply
+
+WORST_RATING, BEST_RATING = 1, 10
+# How far each verdict prefers the answer that was shown first.
+PREFERENCES = {"a": 1.0, "b": 0.0, "tie": 0.5, "c": 0.5}
+
+_VALUE = r"tie|[abc]|-?\d{1,3}(?:\.\d{1,3})?"
+_NAME = r"(?:answer|output|assistant|response) \(?([ab])\b\)?"
+_IN_WORDS = re.compile(
+    rf"\A{_NAME}\.?\Z|(?:^|[.!] )(?:(?:therefore|so|thus|overall),? )?{_NAME} is better\.?\Z", re.I | re.M
+)
+_LOOKALIKE = re.compile(rf"\[\[ ?(?:{_VALUE}) ?\]\]|{_NAME}(?: is better|\.?\s*$)", re.I | re.M)
+
+
+def looks_like_a_verdict(text: str) -> bool:
+    """Whether a judge that repeated some of this text might be taken to have given a verdict."""
+    return bool(_LOOKALIKE.search(text))
+
+
+def _stated(reply: Reply, code: str) -> str | None:
+    """The reply's one verdict. With a `code`, only a marker that bears it counts."""
+    if reply.cut_off:
+        return None
+    text = reply.text.rpartition("</think>")[2].strip()
+    found = re.findall(rf"\[\[ ?({_VALUE}){f' {code}' if code else ''} ?\]\]", text, re.I)
+    if not code and (words := _IN_WORDS.search(text.replace("**", ""))):
+        found.append(words[1] or words[2])
+    distinct = {value.lower() for value in found}
+    return distinct.pop() if len(distinct) == 1 else None
+
+
+def read_preference(reply: Reply, code: str = "") -> float | None:
+    """1 if the answer shown first is better, 0 if the second is, and 0.5 for a tie."""
+    return PREFERENCES.get(_stated(reply, code) or "")
+
+
+def read_weighted(reply: Reply) -> float | None:
+    """(P(A) + P(tie) / 2) / (P(A) + P(B) + P(tie)), from the probabilities of the reply's first token."""
+    named = ((PREFERENCES.get(token.strip().lower()), math.exp(log)) for token, log in reply.first_tokens)
+    weighed = [(value, chance) for value, chance in named if value is not None and chance]
+    return sum(v * chance for v, chance in weighed) / sum(c for _, c in weighed) if weighed else None
+
+
+def read_rating(reply: Reply, code: str = "") -> float | None:
+    """A rating from 1 to 10 as a score from 0 to 1."""
+    stated = _stated(reply, code)
+    if stated is None or stated in PREFERENCES or not WORST_RATING <= float(stated) <= BEST_RATING:
+        return None
+    return (float(stated) - WORST_RATING) / (BEST_RATING - WORST_RATING)

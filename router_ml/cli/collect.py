@@ -1,0 +1,72 @@
+"""`router-ml collect`: from a file of prompts to an outcome table."""
+
+from pathlib import Path
+from typing import Annotated, Literal
+
+import typer
+
+from router_ml.cli import spending
+from router_ml.cli.options import Models, read_options
+from router_ml.errors import ConfigError, UpstreamError, needs_extra
+
+
+def command(
+    prompts: Annotated[Path, typer.Argument(help="Text lines, CSV, TSV, JSON, JSON Lines or Parquet.")],
+    out: Annotated[Path, typer.Option(help="The outcome table to write.")] = Path("collected.parquet"),
+    config: spending.Config = Path("router.yaml"),
+    models: Models = None,
+    grade: Annotated[
+        Literal["auto", "exact", "phrase", "numeric", "choice", "judge", "none"],
+        typer.Option(help="How to grade. auto goes by the form of each prompt's reference."),
+    ] = "auto",
+    judge: Annotated[str | None, typer.Option(metavar="CARD", help="The model that rates answers.")] = None,
+    rubric: spending.Rubric = None,
+    max_tokens: Annotated[
+        int | None,
+        typer.Option(min=1, help="Cut answers at this length, and grade them as they stand."),
+    ] = None,
+    judge_tokens: spending.JudgeTokens = None,
+    store: spending.Store = None,
+    concurrency: spending.Concurrency = 8,
+    retries: spending.Retries = 4,
+    max_cost: spending.MaxCost = None,
+    dry_run: spending.DryRun = False,
+    confidential: spending.Confidential = False,
+) -> None:
+    """Send each prompt to each configured model, grade the answers, and write a table to train on."""
+    with needs_extra("eval"):
+        from router_eval.calls.caller import CallSettings
+        from router_eval.collect.answers import collect
+        from router_eval.collect.plan import Plan, cards_to_ask
+        from router_eval.collect.references import Grading
+    from router_ml.config import load_config
+    from router_ml.reading.prompts import read_prompts
+
+    if out.suffix.lower() != ".parquet" or out.resolve() == prompts.resolve() or out.is_dir():
+        raise ConfigError(f"--out must name a .parquet file other than the prompts, not {out}.")
+    if rubric and not judge:
+        raise ConfigError("--rubric needs --judge CARD.")
+    settings = CallSettings(store, concurrency, retries, max_cost, dry_run, confidential)
+    loaded = load_config(config)
+    plan = Plan(
+        cards_to_ask(loaded, read_options(models=models).models),
+        Grading(grade),
+        spending.load_judge(loaded, judge, "score", rubric, judge_tokens) if judge else None,
+        max_tokens,
+    )
+    table, bill = collect(read_prompts(prompts), loaded, plan, settings, prompts.name)
+    print("\n".join(bill.lines()))
+    if dry_run:
+        return
+    print("\n".join(table.notes))
+    wanted = table.table["answer" if grade == "none" else "score"]
+    if not (known := len(wanted) - wanted.null_count):
+        raise UpstreamError(
+            f"No answer was {'given' if grade == 'none' else 'graded'}, so {out} was not written."
+        )
+    table.save(out)
+    print(
+        f"Wrote {out}: {known:,} of {len(wanted):,} {'answers' if grade == 'none' else 'scores'} are known."
+    )
+    if bill.unfinished:
+        print("Run the command again to fill the gaps. It pays only for what is missing.")

@@ -1,0 +1,88 @@
+"""`router-ml judge`: compare a router's answers with the premium model's."""
+
+from pathlib import Path
+from typing import Annotated, Any, Literal
+
+import typer
+
+from router_ml.cli import spending
+from router_ml.cli.options import Columns, Prices, ScoreScale, read_options
+from router_ml.errors import ConfigError, UpstreamError, needs_extra
+
+
+def command(
+    answers: Annotated[Path, typer.Argument(help="A table with answers, such as `collect` writes.")],
+    judge: Annotated[str, typer.Option(metavar="CARD", help="The model that judges.")],
+    out: Annotated[Path, typer.Option(help="The folder for the report and verdicts.")] = Path(
+        "reports/judge"
+    ),
+    config: spending.Config = Path("router.yaml"),
+    bundle: Annotated[Path | None, typer.Option(help="Route with this, not with the configuration.")] = None,
+    premium: Annotated[str | None, typer.Option(help="The baseline, if not the router's own.")] = None,
+    mode: Annotated[
+        Literal["pairwise", "score", "weighted"],
+        typer.Option(help="Pairs with reasons, single scores, or pairs by token probabilities."),
+    ] = "pairwise",
+    prompts: Annotated[Path | None, typer.Option(help="The prompt file, for references and chats.")] = None,
+    rubric: spending.Rubric = None,
+    gold: Annotated[
+        Path | None, typer.Option(help="Trusted preferences or scores, to check the judge.")
+    ] = None,
+    all_prompts: Annotated[bool, typer.Option("--all-prompts", help="Judge training prompts too.")] = False,
+    show_sensitive: Annotated[
+        bool, typer.Option("--show-sensitive", help="Quote text that the gate flags in the report.")
+    ] = False,
+    judge_tokens: spending.JudgeTokens = None,
+    store: spending.Store = None,
+    concurrency: spending.Concurrency = 8,
+    retries: spending.Retries = 4,
+    max_cost: spending.MaxCost = None,
+    dry_run: spending.DryRun = False,
+    confidential: spending.Confidential = False,
+    scale: ScoreScale = None,
+    price: Prices = None,
+    column: Columns = None,
+) -> None:
+    """Have a model judge the routed answers against the premium model's, and write a report."""
+    with needs_extra("eval"):
+        from router_data.load import load_outcomes
+        from router_eval.calls.caller import CallSettings
+        from router_eval.judge.cases import make_docket, read_answers
+        from router_eval.judge.findings import find
+        from router_eval.judge.hearing import hear, verdict_table
+        from router_eval.judge.reliability import gold_for
+        from router_eval.judge.report import write_report
+        from router_eval.judge.routing import load_routing
+    from router_ml.config import load_config
+    from router_ml.providers import Providers
+    from router_ml.reading.prompts import read_prompts
+
+    verdicts = out / "verdicts.parquet"
+    if out.is_file() or verdicts.resolve() in (path.resolve() for path in (answers, gold, prompts) if path):
+        raise ConfigError(f"--out must name a folder, and {verdicts} must not be one of the inputs.")
+    settings = CallSettings(store, concurrency, retries, max_cost, dry_run, confidential)
+    loaded = load_config(config)
+    arbiter = spending.load_judge(loaded, judge, mode, rubric, judge_tokens)
+    table = read_answers(answers, read_options(scale, price, None, column))
+    capped = dry_run or max_cost is not None
+    routing = load_routing(loaded, bundle, table, confidential=confidential, capped=capped)
+    sources = read_prompts(prompts) if prompts else None
+    docket = make_docket(table, routing, loaded, sources, premium, all_prompts)
+    labels = gold_for(docket.cases, load_outcomes([gold], read_options(scale))) if gold else {}
+
+    hearing, bill = hear(docket.cases, arbiter, loaded, settings)
+    print("\n".join(bill.lines()))
+    if dry_run:
+        return
+    findings = find(hearing, docket, arbiter, loaded, labels)
+    gate = Providers(loaded)
+
+    def sensitivity(body: dict[str, Any]) -> frozenset[str]:
+        return frozenset() if show_sensitive else gate.screen(body, confidential=confidential).classes
+
+    verdict_table(hearing, docket, table, arbiter).save(verdicts)
+    write_report(out, findings, hearing, sensitivity)
+    print("\n".join([*findings.notes, f"Wrote report.html, metrics.json and verdicts.parquet in {out}."]))
+    if not findings.conclusive:
+        raise UpstreamError(findings.headline)
+    print(findings.headline)
