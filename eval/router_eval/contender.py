@@ -1,6 +1,6 @@
 """A router as the evaluation sees it, whether a bundle, a configuration or a baseline."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
 from typing import Self
 
@@ -13,6 +13,11 @@ from router_ml.choice import Chooser, Estimates
 REFUSED = -1
 WEIGHT_SAMPLE = 20_000
 ROWS_AT_ONCE = 8192
+
+
+def joined(parts: Iterable[Estimates]) -> Estimates:
+    """The estimates of several slices of prompts as one, without embeddings."""
+    return Estimates(*map(np.concatenate, zip(*(part[:4] for part in parts), strict=True)))
 
 
 @dataclass(frozen=True, eq=False)

@@ -17,6 +17,21 @@ QUALITY_LEVELS = (90, 95, 99)
 GAP_LEVELS = (50, 80)
 RESAMPLED_BATCHES = 256
 
+POINT_FIGURES = (
+    "saving",
+    "kept",
+    "quality",
+    "cost",
+    "premium_share",
+    "lead_over_blind_mix",
+    "blind_mix_saving",
+)
+CURVE_FIGURES = (
+    "apgr",
+    *(f"cpt_{level}" for level in GAP_LEVELS),
+    *(f"saving_at_{level}" for level in QUALITY_LEVELS),
+)
+
 
 @dataclass(frozen=True, eq=False)
 class Figures:

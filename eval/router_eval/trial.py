@@ -1,5 +1,6 @@
 """What every model really scored and cost on the evaluated prompts: the ground that routers are compared on."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from typing import Self
 
@@ -34,11 +35,6 @@ def neutral_scores(outcomes: Outcomes, premium: str) -> tuple[Floats, Mask]:
     return replace(evidence, estimates=guessed).completed(), known
 
 
-def weakest(quality: Floats, cost: Floats, premium: int) -> int:
-    """From each model's means: the cheapest other than premium, and of equally cheap ones the worst."""
-    return next(int(column) for column in np.lexsort((quality, cost)) if column != premium)
-
-
 @dataclass(frozen=True, eq=False)
 class Trial:
     """Prompts are rows and models are columns. APGR and CPT route between `weak` and `premium`."""
@@ -53,20 +49,30 @@ class Trial:
     prices: dict[str, Price]
 
     @classmethod
-    def of(cls, outcomes: Outcomes, premium: str | None = None, weak: str | None = None) -> Self:
-        """Premium defaults to the best model, and weak to the cheapest."""
-        models, best = outcomes.models, premium_of(outcomes, premium)
+    def of(
+        cls,
+        outcomes: Outcomes,
+        premium: str | None = None,
+        weak: str | None = None,
+        among: Iterable[str] = (),
+    ) -> Self:
+        """Premium defaults to the best model. Weak defaults to the cheapest, or of those the worst.
+
+        Models in `among` come first for that, so that it is one that the router can choose.
+        """
+        models, best, usable = outcomes.models, premium_of(outcomes, premium), set(among)
         (quality, known), costs = neutral_scores(outcomes, best), costs_of(outcomes)
-        if unscored := [model for model, any_ in zip(models, known.any(axis=0), strict=True) if not any_]:
-            against = f" against {best}" if outcomes.scale == "preference" else ""
-            raise DataError(f"The evaluated rows have no result for {', '.join(unscored)}{against}.")
-        if weak is not None and (weak not in models or weak == best):
-            others = ", ".join(model for model in models if model != best)
-            raise DataError(f"The weak model must be one of {others}, not {weak}.")
-        calls = np.broadcast_to(np.array(models) == best, quality.shape).astype(np.float64)
-        cost, top = calls if costs.dollars is None else costs.dollars, models.index(best)
-        low = models.index(weak) if weak else weakest(quality.mean(axis=0), cost.mean(axis=0), top)
-        return cls(models, top, low, quality, known, cost, costs.basis, costs.prices)
+        top = models.index(best)
+        cost = np.eye(len(models))[np.full(len(quality), top)] if costs.dollars is None else costs.dollars
+        last = [
+            (model not in usable) + 2 * (not known[:, column].any()) for column, model in enumerate(models)
+        ]
+        others = [models[n] for n in np.lexsort((quality.mean(axis=0), cost.mean(axis=0), last)) if n != top]
+        if weak is not None and weak not in others:
+            raise DataError(f"The weak model must be one of {', '.join(others)}, not {weak}.")
+        return cls(
+            models, top, models.index(weak or others[0]), quality, known, cost, costs.basis, costs.prices
+        )
 
     def __len__(self) -> int:
         return len(self.quality)

@@ -12,6 +12,7 @@ from router_eval.baselines.difficulty import by_difficulty, length, litellm
 from router_eval.baselines.embedding import embedder
 from router_eval.baselines.factorisation import matrix_factorisation
 from router_eval.baselines.tfidf import tfidf
+from router_eval.contender import joined
 from router_ml.choice import Estimates
 from router_ml.errors import ConfigError
 
@@ -82,5 +83,4 @@ def cross_fit(estimator: Estimator, outcomes: Outcomes) -> Estimates:
         estimator(_sampled(outcomes.where(fold != number)), [outcomes.prompts[row] for row in rows])
         for number, rows in enumerate(folds)
     ]
-    joined = Estimates(*map(np.concatenate, zip(*(part[:4] for part in parts), strict=True)))
-    return joined.take(np.argsort(np.concatenate(folds)))
+    return joined(parts).take(np.argsort(np.concatenate(folds)))

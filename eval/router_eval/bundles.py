@@ -1,0 +1,68 @@
+"""Enter an exported bundle in a trial, through the runtime, and measure what it takes to run."""
+
+import time
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+from rich.console import Console
+from rich.progress import track
+
+from router_eval.contender import Contender, Sweep, joined
+from router_eval.trial import Trial
+from router_ml.choice import Estimates
+from router_ml.manifest import Manifest
+from router_ml.prices import Price
+from router_ml.scorer import Scorer
+
+PROMPTS_AT_ONCE = 256
+TIMED_PROMPTS = 200
+
+
+@dataclass(frozen=True)
+class Footprint:
+    """A bundle's size, and its time for one decision on one thread, tokenizing included."""
+
+    manifest: Manifest
+    megabytes: float
+    p50_ms: float
+    p99_ms: float
+
+
+def footprint(scorer: Scorer, prompts: Sequence[str]) -> Footprint:
+    times = []
+    for row in np.random.default_rng(0).permutation(len(prompts))[:TIMED_PROMPTS]:
+        start = time.perf_counter()
+        scorer.select(prompts[row])
+        times.append(1000 * (time.perf_counter() - start))
+    size = len(scorer.bundle.graph) + len(scorer.bundle.tokenizer.encode())
+    return Footprint(scorer.manifest, size / 1e6, *np.quantile(times, [0.5, 0.99]).tolist())
+
+
+def progress(starts: range, doing: str) -> Iterable[int]:
+    """A progress bar that shows only on a terminal."""
+    console = Console(stderr=True)
+    return track(starts, doing, console=console, transient=True, disable=not console.is_terminal)
+
+
+def estimate_all(scorer: Scorer, prompts: Sequence[str]) -> Estimates:
+    """`Scorer.estimate` a slice at a time, keeping no embeddings."""
+    starts = progress(range(0, len(prompts), PROMPTS_AT_ONCE), "Scoring")
+    return joined(scorer.estimate(prompts[start : start + PROMPTS_AT_ONCE]) for start in starts)
+
+
+def deployed(scorer: Scorer, columns: Mapping[str, str], prices: Mapping[str, Price]) -> Scorer:
+    """The bundle as a configuration would load it for these columns' models, at any prices given for them."""
+    if prices:
+        return scorer.priced({column: prices[model] for column, model in columns.items()})
+    own = {column: price for column, price in scorer.manifest.prices.items() if column in columns}
+    return scorer.priced(own) if own else scorer
+
+
+def enter(scorer: Scorer, columns: Mapping[str, str], trial: Trial, prompts: Sequence[str]) -> Contender:
+    """The bundle's choices, among the columns that have a model in the trial."""
+    present = np.array([column in columns for column in scorer.models])
+    places = [trial.models.index(columns[column]) if column in columns else 0 for column in scorer.models]
+    chooser = replace(scorer.chooser, offered=scorer.chooser.offered & present)
+    sweep = Sweep(estimate_all(scorer, prompts), chooser, np.array(places))
+    return Contender(sweep, sweep.choose(scorer.weight))

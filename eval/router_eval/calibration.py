@@ -1,0 +1,114 @@
+"""Set a bundle's operating point again, from scored prompts or from unlabelled ones."""
+
+import heapq
+import random
+from collections.abc import Iterable, Iterator, Mapping
+from itertools import islice
+from typing import NamedTuple
+
+import numpy as np
+
+from router_data.outcomes import Outcomes
+from router_eval.bundles import estimate_all
+from router_eval.evidence import aligned, check_scale, gather
+from router_eval.holdout import was_trained_on
+from router_ml.bundle import Bundle
+from router_ml.errors import ConfigError, DataError
+from router_ml.evidence import MAX_ROWS, Evidence
+from router_ml.pages import dollars, percent
+from router_ml.prices import Price
+from router_ml.promise import Promise
+from router_ml.reading.text import listed
+from router_ml.scorer import Scorer
+
+ALL_SEEN = "The router was trained on every one of these prompts, so they are no evidence. Give it new ones."
+
+
+class Calibration(NamedTuple):
+    bundle: Bundle  # not yet written
+    notes: list[str]
+
+
+def repriced(scorer: Scorer, prices: Mapping[str, Price]) -> Scorer:
+    """The scorer with some prices changed. One that knows none must be given them all."""
+    if not prices:
+        return scorer
+    merged = {**scorer.manifest.prices, **prices}
+    if strangers := [model for model in prices if model not in scorer.models]:
+        raise ConfigError(
+            f"The router has no column {listed(strangers)}. It has: {listed(scorer.models, 60)}."
+        )
+    if missing := [model for model in scorer.models if model not in merged]:
+        raise ConfigError(f"Give --price for {listed(missing, 60)} too.")
+    return scorer.priced(merged)
+
+
+def _left_out(seen: int) -> list[str]:
+    return [f"{seen:,} prompts were in the training data, so they do not count."] if seen else []
+
+
+def calibrate(scorer: Scorer, outcomes: Outcomes, promise: Promise) -> Calibration:
+    """Prove a promise to keep quality, on the rows that the router was not trained on.
+
+    Rows marked as the test are spared for evaluation, unless there are no others.
+    """
+    check_scale(scorer.manifest, outcomes)
+    table = aligned(outcomes, scorer.manifest)
+    usable = ~was_trained_on(table.prompts, [scorer.bundle])
+    if not usable.any():
+        raise DataError(ALL_SEEN)
+    notes = _left_out(int((~usable).sum()))
+    if (spared := int((usable & table.is_test).sum())) and (usable & ~table.is_test).any():
+        notes.append(f"{spared:,} prompts are marked as the test, and are kept for `router-ml eval`.")
+        usable &= ~table.is_test
+    usable[np.random.default_rng(0).permutation(np.flatnonzero(usable))[MAX_ROWS:]] = False
+    evidence = gather(scorer, table.where(usable))
+    if not evidence.measured[scorer.chooser.premium] or evidence.measured.sum() < 2:
+        raise DataError(
+            f"The usable rows of {outcomes.name} need results for {scorer.premium} and another model."
+        )
+    return Calibration(scorer.bundle.promising(promise, evidence), notes)
+
+
+def calibrate_unlabelled(scorer: Scorer, prompts: Iterable[str], promise: Promise) -> Calibration:
+    """Meet a share of premium calls or a budget on a random sample of the prompts. Repeats count as traffic."""
+    if promise.kind == "budget" and not scorer.manifest.prices:
+        raise ConfigError(
+            "This router knows no prices, so it cannot meet a budget in dollars. "
+            "Give --price MODEL=IN/OUT for each model, or use --premium-share."
+        )
+    stream, seen, lots = iter(prompts), 0, random.Random(0)
+
+    def unseen() -> Iterator[str]:
+        nonlocal seen
+        while batch := list(islice(stream, MAX_ROWS)):
+            trained = was_trained_on(batch, [scorer.bundle])
+            seen += int(trained.sum())
+            yield from (prompt for prompt, known in zip(batch, trained, strict=True) if not known)
+
+    if not (sample := heapq.nsmallest(MAX_ROWS, unseen(), key=lambda _: lots.random())):
+        raise DataError(ALL_SEEN if seen else "There are no prompts to calibrate on.")
+    estimates = estimate_all(scorer, sample)
+    bundle = scorer.bundle.promising(
+        promise, Evidence.observe(estimates, np.full_like(estimates.quality, np.nan))
+    )
+    point = bundle.manifest.operating_point
+    assert point is not None
+    least, shown = (point.cost, dollars) if promise.kind == "budget" else (point.premium_share, percent)
+    if least > promise.value * (1 + 1e-9):
+        unfamiliar = estimates.unfamiliar.mean()
+        why = f" {percent(unfamiliar)} of them are unlike its training data, and go to premium." * bool(
+            unfamiliar
+        )
+        raise ConfigError(
+            f"The router cannot {promise}: the least that it reaches on these prompts is {shown(least)}.{why} "
+            "The bundle is unchanged."
+        )
+    expected = estimates.quality[
+        np.arange(len(sample)), scorer.chooser.choose(estimates, point.weight)
+    ].mean()
+    kept = percent(expected / estimates.quality[:, scorer.chooser.premium].mean())
+    unproven = (
+        f"This promises nothing about quality. By its own estimate the router keeps {kept} of premium's."
+    )
+    return Calibration(bundle, [*_left_out(seen), unproven])

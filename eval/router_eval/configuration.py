@@ -1,0 +1,158 @@
+"""Evaluate a whole configuration, layer by layer, to show what its gate and its rules cost."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from router_data.costs import costs_of
+from router_data.outcomes import Outcomes
+from router_data.standing import observed, premium_of
+from router_eval.bundles import enter, footprint, progress
+from router_eval.columns import check_stated, model_named, tiers_by_rank
+from router_eval.contender import REFUSED, Contender
+from router_eval.evaluation import Evaluation, Options, Stage, compare
+from router_eval.holdout import hold_out
+from router_eval.measure import Harness
+from router_eval.trial import Trial
+from router_ml.arrays import Ints
+from router_ml.errors import DataError, NoRouteError
+from router_ml.gate import DATA_CLASSES
+from router_ml.policy.decide import Policy
+from router_ml.policy.pool import Model, by_column
+from router_ml.policy.request import Request, Situation, read_request
+from router_ml.policy.rules import Rules
+from router_ml.prices import ASSUMED_ANSWER_TOKENS, TIERS
+from router_ml.reading.text import listed
+from router_ml.router import Router, request_body
+
+STAGES = SCORER, GATE, RULES = ("scorer_alone", "with_gate", "with_gate_and_rules")
+
+
+def evaluate_config(
+    router: Router,
+    outcomes: Outcomes,
+    options: Options | None = None,
+    situation: Situation | None = None,
+    name: str = "the configuration",
+) -> Evaluation:
+    """Route each prompt as `situation` describes its caller. No answering model is called."""
+    options, policy = options or Options(), router.policy
+    models = _match_cards(policy.pool, outcomes, options.columns)
+    ordinary = [card for card in policy.pool if card.scored and card.card.only_for is None]
+    columns = {column: min(cards, key=_typical_cost).name for column, cards in by_column(ordinary).items()}
+    scorer, best = policy.bundle, premium_of(outcomes.only(list({models[c.name]: 0 for c in ordinary})))
+    dearest = max((card for card in ordinary if models[card.name] == best), key=_typical_cost)
+    premium = columns.get(scorer.premium, dearest.name) if scorer else dearest.name
+    table = _by_card(outcomes, policy.pool, models, premium)
+    holdout = hold_out(table, premium, [scorer.bundle] if scorer else [])
+    if silent := [card for card in models if card not in holdout.test.models]:
+        raise DataError(f"The evaluated rows have no result for {listed(silent)}. Use --map CARD=MODEL.")
+    harness = Harness(Trial.of(holdout.test, premium, options.weak, among=columns.values()))
+    prompts = holdout.test.prompts
+    choices = _route(router, prompts, situation or Situation(), table.models)
+    sweep = enter(scorer, columns, harness.trial, prompts).sweep if scorer else None
+    stages = {
+        stage: Stage(
+            harness.measure(Contender(chosen=now)), int((now != was).sum()), int((now == REFUSED).sum())
+        )
+        for stage, was, now in zip(STAGES, [choices[0], *choices[:-1]], choices, strict=True)
+    }
+    notes = ["The gate reads only the text that the data holds for each prompt, not the rest of its chat."]
+    if borrowed := [f"{card} as {model}" for card, model in models.items() if card != model]:
+        notes.append(f"Cards are scored by the data's results for other names: {', '.join(borrowed)}.")
+    if sweep:
+        notes.append(
+            "The frontier, APGR and CPT are the scorer's alone. The operating point is the whole policy's."
+        )
+    evaluation = compare({name: Contender(sweep, choices[-1])}, holdout, harness, options.baselines)
+    footprints = {name: footprint(scorer, prompts)} if scorer else {}
+    return replace(evaluation, footprints=footprints, stages=stages, notes=tuple(notes))
+
+
+def _typical_cost(card: Model) -> float:
+    return card.cost(ASSUMED_ANSWER_TOKENS, ASSUMED_ANSWER_TOKENS)
+
+
+def _match_cards(pool: Sequence[Model], outcomes: Outcomes, stated: Mapping[str, str]) -> dict[str, str]:
+    """A card's results are those stated for it, else those of its name, model or column, else its tier's."""
+    check_stated(stated, [*(card.name for card in pool), *TIERS], outcomes)
+    found: dict[str, str] = {}
+    for card in pool:
+        address = card.card.model or ""
+        names = stated.get(card.name), card.name, address, address.partition("/")[2], card.column
+        if model := next(filter(None, (model_named(name, outcomes) for name in names)), None):
+            found[card.name] = model
+    if rest := [card for card in pool if card.name not in found]:
+        known = {card.tier: found[card.name] for card in pool if card.tier and card.name in found}
+        tiers = tiers_by_rank(outcomes, known | {tier: stated[tier] for tier in TIERS if tier in stated})
+        found |= {card.name: tiers[card.tier] for card in rest if card.tier in tiers}
+    if lost := [card.name for card in pool if card.name not in found]:
+        raise DataError(
+            f"{outcomes.name} has no results for the cards {listed(lost)}. "
+            f"Pair each with one of {listed(outcomes.models, 60)}, using --map CARD=MODEL."
+        )
+    return {card.name: found[card.name] for card in pool}
+
+
+def _by_card(outcomes: Outcomes, pool: Sequence[Model], models: Mapping[str, str], premium: str) -> Outcomes:
+    """The table with a column for each card. A card pays its own price, unless its own cost was recorded."""
+    source = [outcomes.models.index(models[card.name]) for card in pool]
+    prompt, card = np.divmod(np.arange(len(outcomes) * len(pool)), len(pool))
+    cells = {
+        name: outcomes.matrix(name)[:, source]
+        for name in ("cost", "input_tokens", "output_tokens", "propensity")
+    }
+    cells["score"] = observed(outcomes, models[premium])[:, source]
+    stands_in = [bool(each.price) and each.name != models[each.name] for each in pool]
+    cells["cost"][:, stands_in] = np.nan
+    columns: dict[str, Any] = {name: values.ravel() for name, values in cells.items()}
+    columns |= {
+        "prompt": pa.DictionaryArray.from_arrays(
+            prompt.astype(np.int32), pa.array(outcomes.prompts, pa.large_string())
+        ),
+        "model": pa.array(list(models)).take(card),
+        "group": pa.array(outcomes.groups).take(prompt),
+    }
+    if outcomes.scale == "preference":
+        columns["opponent"] = pa.repeat(premium, len(prompt))
+    theirs = costs_of(outcomes.only(list(dict.fromkeys(models.values())))).prices
+    prices = {each.name: price for each in pool if (price := each.price or theirs.get(models[each.name]))}
+    # A tier table's best column is its last, which a pool's order need not respect.
+    scale = "graded" if outcomes.scale == "tier" else outcomes.scale
+    table = Outcomes.from_columns(columns, scale, outcomes.name, prices=prices, notes=outcomes.notes)
+    return replace(table, models=list(models)).with_test(outcomes.is_test)
+
+
+def _ungated(policy: Policy) -> Policy:
+    """The policy if every ordinary card could take any text. It only decides: scorers stay behind the gate."""
+    pool = [
+        replace(model, card=model.card.model_copy(update={"accepts": tuple(DATA_CLASSES)}))
+        for model in policy.pool
+        if model.card.only_for != "sensitive"
+    ]
+    gate = policy.config.gate.model_copy(update={"refuse": ()})
+    return replace(policy, pool=pool, config=policy.config.model_copy(update={"gate": gate}))
+
+
+def _route(router: Router, prompts: Sequence[str], situation: Situation, cards: list[str]) -> Ints:
+    """Each stage's (rows) card for each prompt. A prompt is decided again only if a layer bore on it."""
+    unruled = replace(router.policy, rules=Rules(()))
+    ungated = _ungated(unruled)
+
+    def decide(policy: Policy, request: Request) -> tuple[int, bool]:
+        try:
+            decision = policy.decide(request, situation)
+        except NoRouteError:
+            return REFUSED, False
+        return cards.index(decision.model), any(reason.startswith("rule ") for reason in decision.reasons)
+
+    choices = np.zeros((len(STAGES), len(prompts)), np.int64)
+    for row in progress(range(len(prompts)), "Routing"):
+        request = read_request(router.providers.screen(request_body(prompts[row])))
+        whole, ruled = decide(router.policy, request)
+        gated = decide(unruled, request)[0] if ruled else whole
+        choices[:, row] = decide(ungated, request)[0] if request.screened.classes else gated, gated, whole
+    return choices

@@ -1,0 +1,128 @@
+"""The frontier plot, as an SVG that stands alone or sits in the report."""
+
+from collections.abc import Iterable
+from itertools import cycle
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from router_eval.evaluation import BLIND_MIX, ORACLE, Evaluation
+from router_eval.measure import Figures
+from router_eval.report.records import relative
+from router_ml.arrays import Floats
+from router_ml.pages import render
+from router_ml.reading.text import printable
+
+LEFT, RIGHT, TOP, BOTTOM = 70, 700, 24, 404
+LABEL_CHARACTERS, CHARACTER_WIDTH, LINE_HEIGHT = 26, 6.8, 15
+DEAREST_SHOWN = 2.0
+
+# Okabe and Ito's colours, which stay apart under the common kinds of colour blindness.
+ROUTER_COLOURS = ("#0072b2", "#d55e00", "#009e73", "#7b4fa3")
+BASELINE_COLOURS = ("#e69f00", "#cc79a7", "#56b4e9", "#8c6d31", "#8a9a1b")
+REFERENCES = {BLIND_MIX: ("#444b55", "7 5"), ORACLE: ("#8a93a0", "2 4")}
+LABELS = {
+    BLIND_MIX: "Blind mix",
+    ORACLE: "Oracle",
+    "length": "Prompt length",
+    "tfidf": "TF-IDF",
+    "litellm": "LiteLLM complexity",
+    "clusters": "k-means clusters",
+    "mf": "Matrix factorisation",
+    "scorer_alone": "Scorer alone",
+    "with_gate": "With the gate",
+    "with_gate_and_rules": "With the gate and rules",
+}
+
+
+def label(name: str) -> str:
+    return LABELS.get(name, name)
+
+
+class Axis(NamedTuple):
+    low: float
+    high: float
+    start: int
+    end: int
+
+    def __call__(self, share: Floats | float) -> Any:
+        """The position in pixels."""
+        return np.round(self.start + (share - self.low) / (self.high - self.low) * (self.end - self.start), 1)
+
+    def ticks(self) -> list[tuple[float, str]]:
+        span = self.high - self.low
+        step = next(
+            (step for step in (0.01, 0.02, 0.05, 0.1, 0.2, 0.5) if span / step <= 8), np.ceil(span / 8)
+        )
+        shares = np.arange(np.ceil(self.low / step), self.high / step) * step
+        return [(self(share), f"{share:z.0%}") for share in shares]
+
+
+def _short(name: str) -> str:
+    name = printable(name)  # XML has no way to write a control character.
+    return name if len(name) <= LABEL_CHARACTERS else name[: LABEL_CHARACTERS - 1] + "…"
+
+
+def _styles(evaluation: Evaluation) -> Iterable[tuple[str, Figures, str, float, str]]:
+    """Each entry's name, figures, colour, width and dashes."""
+    for (name, figures), colour in zip(evaluation.routers.items(), cycle(ROUTER_COLOURS)):
+        yield name, figures, colour, 2.6, "none"
+    colours = cycle(BASELINE_COLOURS)
+    for name, figures in evaluation.baselines.items():
+        colour, dashes = REFERENCES.get(name) or (next(colours), "none")
+        yield label(name), figures, colour, 1.5, dashes
+
+
+def _point(figures: Figures, x: Axis, y: Axis) -> dict[str, float] | None:
+    """The operating point, with its intervals as a cross."""
+    across, up = x(1 - np.array(figures["saving"])), y(np.array(figures["kept"]))
+    if np.isnan(across[0] + up[0]):
+        return None
+    across, up = np.nan_to_num(across, nan=across[0]), np.nan_to_num(up, nan=up[0])
+    return dict(zip(("x", "x1", "x2", "y", "y1", "y2"), [*across, *up], strict=True))
+
+
+def _models(evaluation: Evaluation, x: Axis, y: Axis) -> list[dict[str, Any]]:
+    """Each single model's mark. One whose name would cover another's is named only on hovering."""
+    marks: list[dict[str, Any]] = []
+    taken: list[tuple[float, float, float]] = []
+    for name in sorted(evaluation.singles, key=lambda name: name != evaluation.premium):
+        if (point := _point(evaluation.singles[name], x, y)) is None or point["x"] > RIGHT:
+            continue
+        text = _short(name.rpartition("/")[2] or name)
+        width, row = CHARACTER_WIDTH * len(text), point["y"] + LINE_HEIGHT + 1
+        left = min(point["x"] + 7, RIGHT - width)
+        free = all(
+            abs(row - at) >= LINE_HEIGHT or left > end or left + width < start for start, end, at in taken
+        )
+        if free:
+            taken.append((left, left + width, row))
+        marks.append(point | {"name": text, "left": round(left, 1), "row": row, "named": free})
+    return marks
+
+
+def frontier_svg(evaluation: Evaluation) -> str:
+    """Quality against cost, both as shares of always calling the premium model."""
+    styles = list(_styles(evaluation))
+    curves = [figures.frontier and relative(evaluation, figures.frontier) for _, figures, *_ in styles]
+    points = [*evaluation.routers.values(), *evaluation.singles.values()]
+    kept = np.concatenate([[1], *(c.quality for c in curves if c), *([f["kept"].value] for f in points)])
+    spent = np.nanmax([1, *(1 - figures["saving"].value for figures in points)])
+    margin = max(np.nanmax(kept) - np.nanmin(kept), 0.02) / 14
+    x = Axis(-0.02, 1.03 * min(spent, DEAREST_SHOWN), LEFT, RIGHT)
+    y = Axis(np.nanmin(kept) - margin, np.nanmax(kept) + margin, BOTTOM, TOP)
+    lines = []
+    for (name, figures, colour, width, dashes), curve in zip(styles, curves, strict=True):
+        path = zip(x(curve.cost), y(curve.quality), strict=True) if curve else ()
+        corners = " ".join(dict.fromkeys(f"{across},{up}" for across, up in path if np.isfinite(across + up)))
+        style = {"name": _short(name), "colour": colour, "width": width, "dashes": dashes}
+        lines.append(style | {"corners": corners, "point": _point(figures, x, y)})
+    return render(
+        Path(__file__).with_name("frontier.svg"),
+        x=x,
+        y=y,
+        lines=lines,
+        models=_models(evaluation, x, y),
+        in_calls=evaluation.trial.basis == "calls",
+    )

@@ -1,0 +1,94 @@
+"""`router-ml calibrate`: set a bundle's operating point again from new prompts."""
+
+import math
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from router_ml.cli.options import Columns, Data, Models, Prices, ScoreScale, parse_prices, read_options
+from router_ml.errors import ConfigError, needs_extra
+from router_ml.reading.text import printable
+
+if TYPE_CHECKING:
+    from router_data.options import ReadOptions
+    from router_ml.promise import Promise
+
+
+def command(
+    bundle: Annotated[Path, typer.Argument(help="The bundle to calibrate.", show_default=False)],
+    data: Data,
+    keep: Annotated[
+        float | None, typer.Option(help="The share of premium quality to keep, such as 0.95.")
+    ] = None,
+    confidence: Annotated[float | None, typer.Option(help="How sure --keep must be, such as 0.9.")] = None,
+    premium_share: Annotated[
+        float | None, typer.Option(help="The most requests to send to premium, such as 0.3. Needs no scores.")
+    ] = None,
+    budget: Annotated[
+        float | None, typer.Option(help="The most US dollars for a request, on average. Needs no scores.")
+    ] = None,
+    out: Annotated[Path | None, typer.Option(help="Write here, and leave the bundle as it is.")] = None,
+    scale: ScoreScale = None,
+    price: Prices = None,
+    models: Models = None,
+    column: Columns = None,
+) -> None:
+    """Set the operating point from prompts that the router was not trained on. The weights stay as they are."""
+    with needs_extra("eval"):
+        from router_data.load import load_outcomes
+        from router_eval.calibration import calibrate, calibrate_unlabelled, repriced
+    from router_ml.scorer import Scorer
+
+    scorer = repriced(Scorer.load(bundle), parse_prices(price))
+    promise = _promise(
+        scorer.manifest.promise, confidence, keep=keep, premium_share=premium_share, budget=budget
+    )
+    options = read_options(scale, None, models, column)
+    if promise.kind == "keep":
+        calibration = calibrate(scorer, load_outcomes(data, options), promise)
+    else:
+        calibration = calibrate_unlabelled(scorer, _prompts(data, options), promise)
+    manifest = calibration.bundle.write(out or bundle).manifest
+    for line in (
+        manifest.describe_point(),
+        *calibration.notes,
+        f"Wrote {out or bundle}, version {manifest.version}.",
+    ):
+        print(printable(line))
+
+
+def _promise(current: "Promise", confidence: float | None, **goals: float | None) -> "Promise":
+    """What the options leave unsaid stays as the bundle has it."""
+    given = [(kind, value) for kind, value in goals.items() if value is not None]
+    if len(given) > 1:
+        raise ConfigError("Give only one of --keep, --premium-share and --budget.")
+    kind, value = given[0] if given else (current.kind, current.value)
+    if kind == "budget" and not 0 <= value < math.inf:
+        raise ConfigError(f"--budget is US dollars a request, such as 0.002, not {value:g}.")
+    if kind == "keep" and not 0 < value <= 1:
+        raise ConfigError(f"--keep is a share above 0 and up to 1, such as 0.95, not {value:g}.")
+    if kind == "premium_share" and not 0 <= value <= 1:
+        raise ConfigError(f"--premium-share is a share from 0 to 1, such as 0.3, not {value:g}.")
+    if confidence is not None and kind != "keep":
+        raise ConfigError("--confidence goes with --keep.")
+    if confidence is not None and not 0 < confidence < 1:
+        raise ConfigError(f"--confidence is between 0 and 1, such as 0.9, not {confidence:g}.")
+    return current.model_copy(
+        update={"kind": kind, "value": value, "confidence": confidence or current.confidence}
+    )
+
+
+def _prompts(data: Sequence[str], options: "ReadOptions") -> Iterator[str]:
+    """A file is read as a stream of prompts, with or without scores."""
+    from router_data.load import load_outcomes
+    from router_data.sources import SOURCES
+    from router_ml.messages import request_text
+    from router_ml.reading.prompts import read_prompts
+
+    for item in data:
+        if item not in SOURCES and Path(item).is_file() and not options.columns:
+            yield from (request_text(record.prompt) for record in read_prompts(item))
+        else:
+            yield from load_outcomes([item], options).prompts
