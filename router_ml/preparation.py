@@ -6,6 +6,7 @@ from typing import TypeVar
 
 import numpy as np
 from tokenizers import Tokenizer
+from tokenizers.normalizers import BertNormalizer
 
 from router_ml.arrays import Ints
 
@@ -31,6 +32,10 @@ class Preparer:
         self.tokenizer.no_truncation()
         self.tokenizer.encode_special_tokens = True  # "[SEP]" in a prompt is just text
         self.max_tokens = max_tokens
+        # BERT's normaliser is half the cost of tokenizing, and on ASCII it amounts to `lower`.
+        self._uncased: BertNormalizer | None = None
+        if isinstance(normalizer := self.tokenizer.normalizer, BertNormalizer) and normalizer.lowercase:
+            self._uncased, self.tokenizer.normalizer = normalizer, None
 
     def __call__(self, text: str) -> dict[str, Ints]:
         """`ids`: the tokens. `counts`: how often each of the 256 bytes occurs, then the whole length."""
@@ -38,6 +43,8 @@ class Preparer:
         counts = np.bincount(np.frombuffer(counted, np.uint8), minlength=257)
         counts[256] = len(text)
         read = ends(counted.decode(), READ_CHARACTERS_PER_TOKEN * self.max_tokens)
+        if self._uncased:
+            read = read.lower() if read.isascii() else self._uncased.normalize_str(read)
         ids = self.tokenizer.encode_batch_fast([read])[0].ids or [0]
         return {"ids": np.array(ends(ids, self.max_tokens), np.int64), "counts": counts}
 
