@@ -40,11 +40,16 @@ def build_app(names: tuple[str, ...] = COMMANDS) -> typer.Typer:
     return app
 
 
-def main() -> None:
-    """Run the command line, printing expected errors without a traceback."""
-    asked = tuple(name for name in sys.argv[1:2] if name in COMMANDS)
+def run(app: typer.Typer, name: str | None = None) -> None:
+    """Run an application, printing expected errors without a traceback."""
+    sys.stdout.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
     try:
-        build_app(asked or COMMANDS)(prog_name="router-ml")
+        app(prog_name=name)
     except (RouterError, OSError) as error:
         print(f"Error: {error}", file=sys.stderr)
         sys.exit(1)
+
+
+def main() -> None:
+    asked = tuple(name for name in sys.argv[1:2] if name in COMMANDS)
+    run(build_app(asked or COMMANDS), "router-ml")

@@ -4,11 +4,9 @@ from pathlib import Path
 from typing import Annotated, Any
 
 import typer
-from pydantic import ValidationError
 
-from router_ml.bundle import check_destination
 from router_ml.cli.options import Columns, Data, Models, Prices, ScoreScale, read_options
-from router_ml.errors import ConfigError, needs_extra
+from router_ml.errors import needs_extra
 from router_ml.manifest import Kind, Manifest
 
 
@@ -60,13 +58,10 @@ def command(
     given = {name: value for name, value in locals().items() if value is not None}
     with needs_extra("train"):
         from router_data.load import load_outcomes
+        from router_ml.bundle import check_destination
         from router_train.settings import Settings
 
-        try:
-            settings = Settings(**{name: given[name] for name in Settings.model_fields if name in given})
-        except ValidationError as error:
-            problems = (f"--{str(p['loc'][0]).replace('_', '-')}: {p['msg']}." for p in error.errors())
-            raise ConfigError(" ".join(problems)) from error
+        settings = Settings.checked({name: given[name] for name in Settings.model_fields if name in given})
         check_destination(out)
         outcomes = load_outcomes(data, read_options(scale, price, models, column))
 

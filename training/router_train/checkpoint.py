@@ -1,6 +1,6 @@
 """A trained router before export: the torch program, and what its bundle will say about it."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Self
 
@@ -31,6 +31,10 @@ class Checkpoint:
     @property
     def settings(self) -> Settings:
         return Settings(**self.manifest.settings)
+
+    def with_settings(self, settings: Settings) -> Self:
+        """For another precision or promise, which only export reads."""
+        return replace(self, manifest=self.manifest.model_copy(update={"settings": settings.model_dump()}))
 
     def save(self, path: Path) -> None:
         extras = {"tokenizer": self.tokenizer, "manifest": self.manifest.model_dump_json(), "run": self.run}

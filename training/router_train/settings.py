@@ -1,9 +1,11 @@
 """Everything that a user may choose about training. One set of defaults serves every data set."""
 
-from typing import Literal
+from collections.abc import Mapping
+from typing import Any, Literal, Self
 
-from pydantic import BaseModel, Field
+from pydantic import BaseModel, Field, ValidationError
 
+from router_ml.errors import ConfigError
 from router_ml.manifest import Kind
 
 DEFAULT_ENCODER = "sentence-transformers/all-MiniLM-L6-v2"
@@ -28,3 +30,12 @@ class Settings(BaseModel, frozen=True, extra="forbid", allow_inf_nan=False):
     sample_model_weight: float = Field(1, ge=0)  # dual encoder: the three losses
     sample_sample_weight: float = Field(0.2, ge=0)
     description_weight: float = Field(0.2, ge=0)
+
+    @classmethod
+    def checked(cls, values: Mapping[str, Any]) -> Self:
+        """Settings from what a user typed, or an error that names each wrong one."""
+        try:
+            return cls(**values)
+        except ValidationError as error:
+            problems = (f"{problem['loc'][0]}: {problem['msg']}." for problem in error.errors())
+            raise ConfigError(f"Wrong training settings. {' '.join(problems)}") from error
