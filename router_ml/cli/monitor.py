@@ -1,0 +1,111 @@
+"""`router-ml monitor`: report on the ledger, and keep the quality floor."""
+
+import math
+import sys
+import time
+from dataclasses import replace
+from datetime import UTC, datetime
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from router_ml.errors import ConfigError
+
+if TYPE_CHECKING:
+    from sqlalchemy import Engine
+
+    from router_ml.prices import Price
+
+ALERT_STATUS = 3
+_FLOOR = "Quality floor"
+
+
+def command(
+    config: Annotated[
+        Path | None, typer.Option(help="The configuration that names the ledger.", show_default="router.yaml")
+    ] = None,
+    ledger: Annotated[
+        str | None, typer.Option(metavar="URL", help="The ledger's URL or SQLite file.")
+    ] = None,
+    days: Annotated[float, typer.Option(min=0, help="How many days to cover.")] = 30,
+    until: Annotated[datetime | None, typer.Option(help="When they end, in UTC.", show_default="now")] = None,
+    tenant: Annotated[str | None, typer.Option(help="Cover one tenant.")] = None,
+    local_cost: Annotated[
+        float | None,
+        typer.Option(min=0, help="A local model's US dollars a month, for its break-even volume."),
+    ] = None,
+    out: Annotated[
+        Path | None, typer.Option(help="Write monitor.html and monitor.json in this folder.")
+    ] = None,
+    as_json: Annotated[bool, typer.Option("--json", help="Print JSON instead of tables.")] = False,
+    fail_on_alert: Annotated[
+        bool, typer.Option("--fail-on-alert", help=f"Exit with status {ALERT_STATUS} if there is an alert.")
+    ] = False,
+    max_rejection: Annotated[
+        float,
+        typer.Option(
+            help="The share of a tier's rated answers that may be rejected.", rich_help_panel=_FLOOR
+        ),
+    ] = 0.15,
+    min_ratings: Annotated[
+        int, typer.Option(min=1, help="The fewest rated answers to judge a tier on.", rich_help_panel=_FLOOR)
+    ] = 50,
+    enforce: Annotated[
+        bool,
+        typer.Option("--enforce", help="Send a failing tier's requests a tier up.", rich_help_panel=_FLOOR),
+    ] = False,
+    lift: Annotated[
+        str | None, typer.Option(metavar="TIER", help="End a tier's override.", rich_help_panel=_FLOOR)
+    ] = None,
+) -> None:
+    """Report cost, savings, tier shares, feedback, fallbacks and experiments from the ledger."""
+    from router_ml.monitor import Floor, Window, build_report, page, terminal
+    from router_ml.monitor.floor import lift_tier, raise_tiers
+    from router_ml.pages import write_text
+
+    if enforce and (tenant is not None or until):
+        raise ConfigError(
+            "An override moves every tenant's traffic now, so --enforce takes no --tenant or --until."
+        )
+    if not math.isfinite(days + (local_cost or 0)):
+        raise ConfigError("--days and --local-cost must be finite numbers.")
+    floor = Floor(max_rejection, min_ratings)
+    window = Window(days, until.replace(tzinfo=UTC).timestamp() if until else time.time(), tenant)
+    engine, stand_ins = _open(config, ledger)
+    try:
+        if lift is not None:
+            lift_tier(engine, lift)
+            print(f"Lifted the override on {lift}.", file=sys.stderr)
+        report = build_report(engine, window, floor, local_cost, stand_ins)
+        if enforce:
+            raised, overrides = raise_tiers(engine, report.breaches, window)
+            report = replace(report, overrides=overrides)
+            for tier in raised:
+                print(f"Raised {tier}: its requests go a tier higher until --lift {tier}.", file=sys.stderr)
+    finally:
+        engine.dispose()
+    if as_json:
+        sys.stdout.write(page.to_json(report))
+    else:
+        terminal.show(report)
+    if out:
+        write_text(out / "monitor.html", page.to_html(report))
+        write_text(out / "monitor.json", page.to_json(report))
+        print(f"Wrote {out / 'monitor.html'} and {out / 'monitor.json'}.", file=sys.stderr)
+    if fail_on_alert and report.alerts:
+        raise typer.Exit(ALERT_STATUS)
+
+
+def _open(path: Path | None, ledger: str | None) -> "tuple[Engine, dict[str, Price]]":
+    """The ledger, and the hosted price of each local card if there is a configuration to say."""
+    from router_ml.config import load_config
+    from router_ml.ledger import connect
+    from router_ml.monitor.break_even import hosted_stand_ins
+    from router_ml.monitor.transactions import open_ledger
+
+    if ledger and not path:
+        return open_ledger(ledger), {}
+    config = load_config(path or "router.yaml")
+    engine = open_ledger(ledger) if ledger else connect(config.ledger.url, config.folder, create=False)
+    return engine, hosted_stand_ins(config)

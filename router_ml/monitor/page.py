@@ -1,0 +1,29 @@
+"""A report as one HTML file, and as JSON."""
+
+from pathlib import Path
+
+import orjson
+
+from router_ml.monitor.report import Report
+from router_ml.monitor.sections import headline, sections, title
+from router_ml.monitor.window import moment
+from router_ml.pages import render
+
+# Okabe and Ito's palette, which colour-blind readers can tell apart.
+COLOURS = ("#56b4e9", "#e69f00", "#0072b2", "#009e73", "#cc79a7", "#d55e00", "#f0e442", "#999999")
+
+
+def to_html(report: Report) -> str:
+    return render(
+        Path(__file__).with_name("monitor.html"),
+        report=report,
+        title=title(report),
+        headline=headline(report),
+        sections=sections(report),
+        moment=moment,
+        colours=COLOURS,
+    )
+
+
+def to_json(report: Report) -> str:
+    return orjson.dumps(report, option=orjson.OPT_INDENT_2 | orjson.OPT_APPEND_NEWLINE).decode()

@@ -1,0 +1,160 @@
+"""Gather every figure of a report from one snapshot of the ledger."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
+from operator import attrgetter
+from typing import get_args
+
+from sqlalchemy import Connection, Engine
+
+from router_ml.ledger.records import Arm
+from router_ml.monitor import traffic
+from router_ml.monitor.arms import Comparison, compare_arms
+from router_ml.monitor.break_even import BreakEven, break_evens
+from router_ml.monitor.costs import CostDistribution, Spread, read_distribution, read_spreads
+from router_ml.monitor.floor import RECENT_S, Breach, Floor, Override, find_breaches, read_overrides
+from router_ml.monitor.intervals import ratio
+from router_ml.monitor.ratings import Feedback, Votes, feedback_of, read_votes
+from router_ml.monitor.shift import Period, Shift, find_shifts, periods_of
+from router_ml.monitor.traffic import Cell, Fallbacks, Savings, count, in_order, split_by
+from router_ml.monitor.transactions import snapshot
+from router_ml.monitor.window import Span, Window, moment, span_of
+from router_ml.pages import percent
+from router_ml.prices import Price
+
+FORMAT = 1
+
+
+@dataclass(frozen=True)
+class Slice:
+    """The answers of one tier or model."""
+
+    answers: int
+    cost: float
+    feedback: Feedback
+
+
+@dataclass(frozen=True)
+class Shadow:
+    """What the router would have done while one model served everything."""
+
+    cost: float
+    routed_cost: float  # the same tokens at the price of the router's choice
+    saving: float | None
+    by_choice: dict[str, Slice]  # the serving model's answers, under the tier that the router chose
+
+
+@dataclass(frozen=True)
+class Alert:
+    kind: str
+    tier: str
+    message: str
+
+
+@dataclass(frozen=True)
+class Report:
+    """Times are Unix seconds and money is US dollars. The defaults describe a window with no requests."""
+
+    window: Window
+    floor: Floor
+    local_cost: float | None
+    overrides: list[Override]
+    format: int = FORMAT
+    alerts: list[Alert] = field(default_factory=list)
+    requests: int = 0
+    statuses: dict[str, int] = field(default_factory=dict)
+    cost: float = 0.0
+    savings: dict[str, Savings] = field(default_factory=dict)  # by arm
+    cost_per_query: CostDistribution | None = None
+    tiers: dict[str, Slice] = field(default_factory=dict)
+    models: dict[str, Slice] = field(default_factory=dict)
+    latency_ms: dict[str, dict[str, float]] = field(default_factory=dict)  # by model
+    period_s: int | None = None
+    periods: list[Period] = field(default_factory=list)
+    shifts: list[Shift] = field(default_factory=list)
+    breaches: list[Breach] = field(default_factory=list)
+    fallbacks: Fallbacks | None = None
+    ab_test: Comparison | None = None
+    shadow: Shadow | None = None
+    break_even: list[BreakEven] = field(default_factory=list)
+
+
+def build_report(
+    engine: Engine,
+    window: Window | None = None,
+    floor: Floor | None = None,
+    local_cost: float | None = None,
+    stand_ins: Mapping[str, Price] | None = None,
+) -> Report:
+    """`local_cost` is a local model's dollars a month, and `stand_ins` the hosted price for each local card."""
+    window, floor = window or Window(), floor or Floor()
+    with snapshot(engine) as connection:
+        empty = Report(window, floor, local_cost, read_overrides(connection, window))
+        span = span_of(connection, window.covers)
+        return _filled(empty, connection, span, stand_ins or {}) if span else empty
+
+
+def _filled(empty: Report, connection: Connection, span: Span, stand_ins: Mapping[str, Price]) -> Report:
+    window = empty.window
+    cells = traffic.read_cells(connection, window, span)
+    lifted = {override.tier: override.lifted_at for override in empty.overrides if override.lifted_at}
+    votes = read_votes(connection, window, span.last - RECENT_S, lifted)
+    overall, spreads = read_spreads(connection, window)
+    periods, arms = periods_of(cells, span), split_by(cells, lambda cell: cell.arm)
+    shifts, breaches = find_shifts(periods), find_breaches(votes, empty.floor)
+    return replace(
+        empty,
+        alerts=_alerts(breaches, shifts, empty.floor),
+        requests=count(cells),
+        statuses={status: count(own) for status, own in sorted(split_by(cells, lambda c: c.status).items())},
+        cost=sum(cell.cost for cell in cells),
+        savings={arm: traffic.savings(arms[arm]) for arm in get_args(Arm) if arm in arms},
+        cost_per_query=read_distribution(connection, window, overall, spreads),
+        tiers=_slices(cells, votes, "tier"),
+        models=_slices(cells, votes, "model"),
+        latency_ms={model: _latency(spreads[model]) for model in sorted(spreads) if model},
+        period_s=span.period_s,
+        periods=periods,
+        shifts=shifts,
+        breaches=breaches,
+        fallbacks=traffic.read_fallbacks(connection, window, cells),
+        ab_test=compare_arms(connection, window) if "baseline" in arms else None,
+        shadow=_shadow(arms["shadow"], votes) if "shadow" in arms else None,
+        break_even=break_evens(cells, span, stand_ins, empty.local_cost),
+    )
+
+
+def _slices(cells: list[Cell], votes: list[Votes], by: str) -> dict[str, Slice]:
+    """A bare decision counts as an answer of the model that it named."""
+    given = split_by((cell for cell in cells if cell.model and cell.status != "failed"), attrgetter(by))
+    rated = split_by(votes, attrgetter(by))
+    return {
+        name: Slice(count(given[name]), sum(cell.cost for cell in given[name]), feedback_of(rated[name]))
+        for name in in_order(given)
+    }
+
+
+def _latency(spread: Spread) -> dict[str, float]:
+    return {"p50": spread.latency_ms.quantile(0.5), "p95": spread.latency_ms.quantile(0.95)}
+
+
+def _shadow(cells: list[Cell], votes: list[Votes]) -> Shadow:
+    answered = [cell for cell in cells if cell.answered]
+    cost, routed = sum(cell.cost for cell in answered), sum(cell.chosen_cost for cell in answered)
+    own = [vote for vote in votes if vote.arm == "shadow"]
+    return Shadow(cost, routed, ratio(cost - routed, cost), _slices(cells, own, "chosen_tier"))
+
+
+def _alerts(breaches: list[Breach], shifts: list[Shift], floor: Floor) -> list[Alert]:
+    limit = percent(floor.max_rejection)
+    return [
+        Alert("quality_floor", b.tier, f"Quality floor: {b}, over the limit of {limit}.") for b in breaches
+    ] + [
+        Alert(
+            "tier_shift",
+            shift.tier,
+            f"Tier shift: the share of {shift.tier} went from {percent(shift.before)} to {percent(shift.after)} "
+            f"around {moment(shift.at)} UTC (p = {shift.p_value:.1g}).",
+        )
+        for shift in shifts
+    ]

@@ -1,0 +1,230 @@
+"""A report in words and tables. The terminal and the page both show these."""
+
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+
+from router_ml.ledger.feedback import VERDICTS
+from router_ml.monitor.arms import FEWEST_UNITS, Comparison, Contrast
+from router_ml.monitor.costs import CostDistribution
+from router_ml.monitor.intervals import Interval, ratio
+from router_ml.monitor.report import Report, Shadow, Slice
+from router_ml.monitor.traffic import Fallbacks
+from router_ml.monitor.window import moment
+from router_ml.pages import UNKNOWN, dollars, grouped, percent, points
+
+PERIODS_LISTED = 8
+Form = Callable[[float | None], str]
+Grid = Sequence[Sequence[str]]  # a header, and then the rows
+
+
+@dataclass(frozen=True)
+class Section:
+    title: str
+    note: str
+    tables: Sequence[Grid] = ()
+    chart: str | None = None
+
+
+def title(report: Report) -> str:
+    window = report.window
+    whose = "" if window.tenant is None else f" of tenant {window.tenant!r}"
+    return f"Traffic{whose} from {moment(window.since)} to {moment(window.until)} UTC"
+
+
+def headline(report: Report) -> str:
+    if not report.requests:
+        return "The ledger has no requests in this window."
+    words = f"{report.requests:,} request{'s' * (report.requests > 1)} cost {dollars(report.cost)}."
+    if (routed := report.savings.get("router")) and routed.saving is not None:
+        gain = routed.premium_cost - routed.cost
+        verb = "saved" if gain >= 0 else "lost"
+        words += (
+            f" Routing {verb} {dollars(abs(gain))} ({percent(abs(routed.saving))}) against always-premium."
+        )
+    return words
+
+
+def sections(report: Report) -> Iterator[Section]:
+    if report.requests:
+        yield _savings(report)
+    if report.cost_per_query:
+        yield from _costs(report.cost_per_query, report.cost)
+    if report.periods:
+        yield _shares(report)
+    if report.tiers:
+        yield from _answers(report)
+    if report.overrides:
+        yield _overrides(report)
+    if report.fallbacks and report.fallbacks.attempts:
+        yield _fallbacks(report.fallbacks)
+    if report.ab_test:
+        yield _ab_test(report.ab_test)
+    if report.shadow:
+        yield _shadow(report.shadow)
+    if report.break_even:
+        yield _break_even(report)
+
+
+def _ranged(interval: Interval | None, form: Form = percent) -> str:
+    return f"{form(interval.value)} ({form(interval.low)} to {form(interval.high)})" if interval else UNKNOWN
+
+
+def _counted(counts: Mapping[str, int]) -> str:
+    return ", ".join(f"{count:,} {name}" for name, count in counts.items())
+
+
+def _savings(report: Report) -> Section:
+    rows = [
+        (arm, grouped(own.requests), dollars(own.cost), dollars(own.premium_cost), percent(own.saving))
+        for arm, own in report.savings.items()
+    ]
+    note = (
+        f"Requests: {_counted(report.statuses)}. Always-premium is an estimate: each answer's tokens at the "
+        "premium model's price. Failed calls and scoring count against the saving."
+    )
+    return Section("Savings", note, [[("Arm", "Requests", "Cost", "Always-premium", "Saving"), *rows]])
+
+
+def _costs(costs: CostDistribution, spent: float) -> Iterator[Section]:
+    note = f"{costs.requests:,} requests reached a model, and {costs.free:,} of them were free."
+    figures = {"Mean": costs.mean, **costs.quantiles}
+    yield Section("Cost per query", note, [[list(figures), list(map(dollars, figures.values()))]], "costs")
+    note = f"Requests that cost far more than is usual for their model: {costs.outliers:,}"
+    note += f", with {percent(costs.outlier_cost / spent)} of the spending." if costs.outliers else "."
+    rows = [
+        (
+            outlier.replay_id,
+            "/".join(filter(None, (outlier.tenant, outlier.user))) or UNKNOWN,
+            outlier.model or UNKNOWN,
+            f"{outlier.input_tokens:,} / {outlier.output_tokens:,}",
+            dollars(outlier.cost),
+        )
+        for outlier in costs.dearest_outliers
+    ]
+    yield Section("Outliers", note, [[("Replay id", "Caller", "Model", "Tokens in / out", "Cost"), *rows]])
+
+
+def _shares(report: Report) -> Section:
+    rows = [
+        (
+            moment(period.start),
+            grouped(period.requests),
+            *(percent(n / period.requests) for n in period.chosen.values()),
+        )
+        for period in report.periods[-PERIODS_LISTED:]
+    ]
+    found = "An alert names each shift." if report.shifts else "No shift stands out from the usual variation."
+    note = f"What the router chose, before any fallback or experiment. {found}"
+    header = ("Latest periods, from", "Requests", *report.periods[0].chosen)
+    return Section("Tier shares over time", note, [[header, *rows]], "shares")
+
+
+def _slices(label: str, slices: Mapping[str, Slice]) -> Grid:
+    total = sum(part.answers for part in slices.values())
+    return [(label, "Answers", "Share", "Cost", "Rated", "Rejected (95% interval)")] + [
+        (
+            *(name, grouped(part.answers), percent(part.answers / total), dollars(part.cost)),
+            *(grouped(part.feedback.rated), _ranged(part.feedback.rejection_rate)),
+        )
+        for name, part in slices.items()
+    ]
+
+
+def _answers(report: Report) -> Iterator[Section]:
+    verdicts = [(tier, *map(grouped, part.feedback.verdicts.values())) for tier, part in report.tiers.items()]
+    note = (
+        "An answer is rejected when its latest verdict is underpowered or failed. The floor is "
+        f"{percent(report.floor.max_rejection)} of at least {report.floor.min_ratings:,} rated answers."
+    )
+    yield Section("Feedback by tier", note, [_slices("Tier", report.tiers), [("Tier", *VERDICTS), *verdicts]])
+    latencies = [(model, *map(grouped, times.values())) for model, times in report.latency_ms.items()]
+    tables = [_slices("Model", report.models), [("Model", "p50 ms", "p95 ms"), *latencies]]
+    yield Section("Models", "Cost and latency are of the whole request, with any failed attempts.", tables)
+
+
+def _overrides(report: Report) -> Section:
+    rows = [
+        (o.tier, moment(o.at), moment(o.lifted_at) if o.lifted_at else "stands", grouped(o.moved), o.reason)
+        for o in report.overrides
+    ]
+    note = "While an override stands, its tier's requests go a tier higher. End one with --lift TIER."
+    return Section("Overrides", note, [[("Tier", "Raised", "Lifted", "Moved", "Why"), *rows]])
+
+
+def _fallbacks(fallbacks: Fallbacks) -> Section:
+    note = (
+        f"{fallbacks.fell_back:,} of {fallbacks.answers:,} answers ({percent(fallbacks.rate)}) came from a "
+        f"fallback. Calls that gave no usable answer cost {dollars(fallbacks.wasted_cost)}."
+    )
+    calls = []
+    for model, endings in fallbacks.attempts.items():
+        errors = {status: n for status, n in endings.items() if status not in ("ok", "dropped")}
+        total = sum(endings.values())
+        calls.append((model, grouped(total), percent(ratio(sum(errors.values()), total)), _counted(errors)))
+    routes = [(chosen, answered, grouped(n)) for chosen, answered, n in fallbacks.routes]
+    tables = [
+        [("Model", "Calls", "Failed", "Causes"), *calls],
+        [("Chosen", "Answered by", "Requests"), *routes],
+    ]
+    return Section("Fallbacks", note, tables)
+
+
+def _contrast(name: str, contrast: Contrast, form: Form, difference: Form) -> Sequence[str]:
+    gap = contrast.difference
+    verdict = (
+        "too few users" if not gap else "lower" if gap.high < 0 else "higher" if gap.low > 0 else "unclear"
+    )
+    return name, form(contrast.router), form(contrast.baseline), _ranged(gap, difference), verdict
+
+
+def _signed_dollars(value: float | None) -> str:
+    return UNKNOWN if value is None else "+-"[value < 0] + dollars(abs(value))
+
+
+def _ab_test(test: Comparison) -> Section:
+    counts = {"Requests": test.requests, "Users": test.users, "Rated answers": test.rated}
+    rows = [
+        ("", "Router", "Baseline", "Difference (95% interval)", "Router is"),
+        *((name, *map(grouped, by_arm.values()), "", "") for name, by_arm in counts.items()),
+        _contrast("Cost a request", test.cost, dollars, _signed_dollars),
+        _contrast("Rejected", test.rejection_rate, percent, points),
+        _contrast("Failed", test.failure_rate, percent, points),
+        _contrast("Mean latency, ms", test.latency_ms, grouped, grouped),
+    ]
+    note = (
+        f"From {moment(test.since)} to {moment(test.until)}, while the baseline had traffic. Each user is one "
+        f"unit of evidence, and an interval needs {FEWEST_UNITS} in each arm. Rates differ by percentage points."
+    )
+    return Section("A/B test", note, [rows])
+
+
+def _shadow(shadow: Shadow) -> Section:
+    note = (
+        f"These answers cost {dollars(shadow.cost)}. The router's choices would have cost about "
+        f"{dollars(shadow.routed_cost)}, a saving of {percent(shadow.saving)}. Costs and ratings below are of the "
+        "model that served, so they do not say how the router's choices would have been rated."
+    )
+    return Section("Shadow mode", note, [_slices("Router's choice", shadow.by_choice)])
+
+
+def _break_even(report: Report) -> Section:
+    header = (
+        "Tier",
+        "Hosted cost a request",
+        "Requests a month",
+        "Hosted cost a month",
+        "Break-even a month",
+    )
+    rows = [
+        (
+            *(even.tier, dollars(even.hosted_cost), grouped(even.monthly_requests)),
+            *(dollars(even.monthly_hosted_cost), grouped(even.break_even_requests)),
+        )
+        for even in report.break_even
+    ]
+    note = "A local model that can answer a tier pays for itself when it costs less than that tier's hosted cost. "
+    if report.local_cost is None:
+        note += "For the break-even volume, give its US dollars a month with --local-cost."
+    else:
+        note += f"At {dollars(report.local_cost)} a month, it does so past the break-even number of requests."
+    return Section("Local model", note, [[header, *rows]])

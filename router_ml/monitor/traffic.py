@@ -1,0 +1,126 @@
+"""Requests, spending, savings and fallbacks, from totals that the database adds up."""
+
+from collections import Counter, defaultdict
+from collections.abc import Callable, Hashable, Iterable
+from dataclasses import dataclass
+from typing import NamedTuple, TypeVar
+
+from sqlalchemy import Connection, and_, case, func, or_, select
+
+from router_ml.ledger.tables import attempts, decisions
+from router_ml.monitor.intervals import ratio
+from router_ml.monitor.window import Span, Window
+from router_ml.prices import TIERS
+
+Key = TypeVar("Key", bound=Hashable)
+Item = TypeVar("Item")
+
+# A card that states no tier stands for itself.
+TIER = func.coalesce(decisions.c.tier, decisions.c.model)
+CHOSEN_TIER = func.coalesce(decisions.c.chosen_tier, decisions.c.chosen_model)
+
+
+class Cell(NamedTuple):
+    """The totals of the requests that agree in the fields before `requests`."""
+
+    age: int
+    arm: str
+    status: str
+    chosen_tier: str | None
+    chosen_model: str | None
+    tier: str | None
+    model: str | None
+    requests: int
+    fell_back: int
+    cost: float
+    input_tokens: float
+    output_tokens: float
+    premium_cost: float  # of the answers' tokens, where the premium model has a price
+    unpriced_cost: float  # spent on the other answers
+    chosen_cost: float
+
+    @property
+    def answered(self) -> bool:
+        return self.status in ("ok", "dropped") and self.model is not None
+
+
+@dataclass(frozen=True)
+class Savings:
+    """saving = 1 − cost / what the answers' tokens would have cost on the premium model."""
+
+    requests: int
+    cost: float
+    premium_cost: float
+    saving: float | None
+
+
+@dataclass(frozen=True)
+class Fallbacks:
+    answers: int
+    fell_back: int
+    rate: float | None
+    routes: list[tuple[str, str, int]]  # the router's choice, the model that answered, and how often
+    attempts: dict[str, dict[str, int]]  # for each model, how its calls ended
+    wasted_cost: float  # of calls that gave no usable answer
+
+
+def read_cells(connection: Connection, window: Window, span: Span) -> list[Cell]:
+    row = decisions.c
+    keys = (span.age(connection), row.arm, row.status, CHOSEN_TIER, row.chosen_model, TIER, row.model)
+    passed_over = and_(row.propensity.is_(None), row.model != row.chosen_model)
+    unpriced = and_(row.premium_cost.is_(None), row.model.is_not(None))
+    amounts = (row.cost, row.input_tokens, row.output_tokens, row.premium_cost, case((unpriced, row.cost)))
+    query = select(
+        *keys,
+        func.count(),
+        func.count(case((or_(row.attempts > 1, passed_over), 1))),
+        *map(func.sum, (*amounts, row.chosen_cost)),
+    )
+    found = connection.execute(query.where(window.covers).group_by(*keys))
+    return [Cell._make((*cell[:9], *(float(total or 0) for total in cell[9:]))) for cell in found]
+
+
+def split_by(items: Iterable[Item], key: Callable[[Item], Key]) -> dict[Key, list[Item]]:
+    groups = defaultdict(list)
+    for item in items:
+        groups[key(item)].append(item)
+    return groups
+
+
+def count(cells: Iterable[Cell]) -> int:
+    return sum(cell.requests for cell in cells)
+
+
+def in_order(tiers: Iterable[str | None]) -> list[str]:
+    """From cheap to premium, and then any other names."""
+    names = {tier for tier in tiers if tier is not None}
+    return [tier for tier in TIERS if tier in names] + sorted(names - set(TIERS))
+
+
+def savings(cells: list[Cell]) -> Savings:
+    """Failed calls and scoring count as spending, and earn nothing back."""
+    cost = sum(cell.cost - cell.unpriced_cost for cell in cells)
+    premium = sum(cell.premium_cost for cell in cells)
+    return Savings(count(cells), cost, premium, ratio(premium - cost, premium))
+
+
+def read_fallbacks(connection: Connection, window: Window, cells: list[Cell]) -> Fallbacks:
+    answered = [cell for cell in cells if cell.answered]
+    routes: Counter[tuple[str, str]] = Counter()
+    for cell in answered:
+        if cell.fell_back and cell.chosen_model and cell.model:
+            routes[cell.chosen_model, cell.model] += cell.fell_back
+    call = attempts.c
+    query = select(call.model, call.status, func.count(), func.sum(call.cost)).where(
+        call.number > 0, call.at.between(window.since, window.until)
+    )
+    if window.tenant is not None:
+        query = query.where(call.replay_id.in_(select(decisions.c.replay_id).where(window.covers)))
+    endings: dict[str, dict[str, int]] = defaultdict(dict)
+    wasted = 0.0
+    for model, status, calls, cost in sorted(connection.execute(query.group_by(call.model, call.status))):
+        endings[model][status] = calls
+        wasted += 0 if status in ("ok", "dropped") else cost
+    answers, fell_back = count(answered), sum(cell.fell_back for cell in answered)
+    commonest = sorted(((*route, n) for route, n in routes.items()), key=lambda route: (-route[2], route))
+    return Fallbacks(answers, fell_back, ratio(fell_back, answers), commonest, dict(endings), wasted)
