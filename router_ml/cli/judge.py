@@ -80,7 +80,7 @@ def command(
     def sensitivity(body: dict[str, Any]) -> frozenset[str]:
         return frozenset() if show_sensitive else gate.screen(body, confidential=confidential).classes
 
-    verdict_table(hearing, docket, table, arbiter).save(verdicts)
+    verdict_table(hearing, table, arbiter).save(verdicts)
     write_report(out, findings, hearing, sensitivity)
     print("\n".join([*findings.notes, f"Wrote report.html, metrics.json and verdicts.parquet in {out}."]))
     if not findings.conclusive:

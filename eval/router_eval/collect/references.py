@@ -19,18 +19,22 @@ class Grading(StrEnum):
 
 LONGEST_PHRASE_WORDS = 6
 _TRUTH = {"yes": True, "true": True, "no": False, "false": False}
+_SPELLED = "zero one two three four five six seven eight nine ten eleven twelve".split()  # noqa: SIM905
 
 _ANNOUNCEMENT = re.compile(
-    r"""\b(?:answer|(?:correct|right|best) (?:option|choice))(?: is\b:?|["']? ?[:=])|^####(?= ?[-$]?[\d,.]+ *$)""",
+    r"""\b(?:answer|(?:correct|right|best) (?:option|choice))(?: is\b:?|["']? ?[:=])"""
+    r"|^####(?= ?-?[\d,.]+ *$)",
     re.I | re.M,
 )
 _BOXED = re.compile(r"\\boxed\{((?:[^{}]|\{[^{}]{0,200}\}){1,200})\}")
 _FRACTION = re.compile(r"\\[dt]?frac\{(-?\d+)\}\{(\d+)\}")
 _DECORATION = re.compile(r"\*\*|[`$€£]|\\[()\[\],!$]|\\(?:text|mathrm|mathbf|textbf)\b")
 _NUMBER = re.compile(
-    r"(?<![\w.^])(?P<whole>-?(?:\d{1,3}(?:,\d{3}){1,9}(?!\d)|\d{1,60}|(?=\.\d))(?:\.(?P<places>\d{1,60}))?"
+    r"(?<![A-Za-z\d_.^])(?P<whole>-?(?:\d{1,3}(?:,\d{3}){1,9}(?!\d)|\d{1,60}|(?=\.\d))(?:\.(?P<places>\d{1,60}))?"
     r"(?:[eE][-+]?\d{1,2})?)(?: ?/ ?(?P<under>[1-9]\d{0,30}))?(?!\d)(?P<percent> ?\\?%)?"
 )
+_UNSPACED = "\u0e00-\u0e7f\u3040-\u30ff\u3400-\u9fff"  # Thai, Japanese and Chinese go a character at a time.
+_WORD = re.compile(rf"[{_UNSPACED}]|(?<!\w)-?\d+(?:\.\d+)*(?!\w)|[^\W{_UNSPACED}]+[+#]*|[<>=+*/^%]")
 _SENTENCE_END = re.compile(r"(?<=[.!?])\s+|\n+")
 _OPTION = re.compile(r"(?:^|(?<=\s))\(?([A-J])[.):] +(?=\S)")
 _LETTER_ALONE = re.compile(
@@ -49,16 +53,17 @@ def _clean(text: str) -> str:
 
 
 def _announced(text: str) -> str | None:
-    """What the last box holds, or the line that follows the last "The answer is" or "Answer:"."""
-    if boxes := _BOXED.findall(text):
-        return str(boxes[-1]).strip("{} ")
-    if not (marks := list(_ANNOUNCEMENT.finditer(text))):
+    """What a box holds, or the line after "The answer is" or "Answer:", whichever comes last."""
+    if not (marks := [*_BOXED.finditer(text), *_ANNOUNCEMENT.finditer(text)]):
         return None
-    return text[marks[-1].end() :].strip().partition("\n")[0].strip("\"' ") or None
+    last = max(marks, key=re.Match.start)
+    if last.re is _BOXED:
+        return last[1].strip("{} ")
+    return text[last.end() :].strip().partition("\n")[0].strip("\"' ") or None
 
 
 def _words(text: str) -> list[str]:
-    words = re.findall(r"(?<!\w)-?\d+(?:\.\d+)*(?!\w)|\w+[+#]*|[<>=+*/^%]", text.casefold())
+    words = _WORD.findall(text.casefold())
     return [word for word in words if word not in ("a", "an", "the")] or words or text.split()
 
 
@@ -81,7 +86,7 @@ def _phrase(answer: str, reference: str, prompt: str) -> bool:
     if wanted in _TRUTH:
         said = (_TRUTH[word] for place in reversed(places) for word in _words(place) if word in _TRUTH)
         return next(said, None) == _TRUTH[wanted]
-    stated = re.compile(rf"(?<!\bnot)(?<!n t) {re.escape(wanted)} ")
+    stated = re.compile(rf"(?<!\bno[tn])(?<!n t) {re.escape(wanted)} ")
     return any(stated.search(f" {' '.join(_words(place))} ") for place in places)
 
 
@@ -109,7 +114,8 @@ def _final_number(answer: str, prompt: str) -> re.Match[str] | None:
     for sentence in reversed(_SENTENCE_END.split(answer)):
         if found := _numbers(sentence.rpartition("=")[2]):
             return next((number for number in reversed(found) if _value(number) not in given), found[-1])
-    return None
+    spelled = [word for word in _words(_ends(answer)[0]) if word in _SPELLED]
+    return _as_number(str(_SPELLED.index(spelled[0]))) if len(spelled) == 1 else None
 
 
 def _numeric(answer: str, reference: str, prompt: str) -> bool:
@@ -189,4 +195,10 @@ def fitting(reference: str) -> Grading | None:
 
 
 def matches(grading: Grading, answer: str, reference: str, prompt: str) -> bool:
-    return _MATCHERS[grading](_clean(answer), _clean(reference), _clean(prompt))
+    """A reference that spells out one of the prompt's options is also met by that option's letter."""
+    answer, reference, prompt = map(_clean, (answer, reference, prompt))
+    if grading in (Grading.PHRASE, Grading.NUMERIC):
+        options = _options(prompt)
+        if _words(reference) in options.values() and (letter := _chosen(answer, prompt)) in options:
+            return options[letter] == _words(reference)
+    return _MATCHERS[grading](answer, reference, prompt)

@@ -14,10 +14,11 @@ from router_data.load import join, load_outcomes
 from router_data.options import ReadOptions
 from router_data.outcomes import Outcomes
 from router_data.shapes import understand
+from router_eval.holdout import was_trained_on
 from router_eval.judge.routing import Routing
+from router_ml.bundle import Bundle
 from router_ml.config import RouterConfig
 from router_ml.errors import DataError
-from router_ml.manifest import Manifest
 from router_ml.messages import request_text
 from router_ml.prices import Price
 from router_ml.providers.catalog import known_price
@@ -45,7 +46,6 @@ class Docket:
     cases: list[Case]
     premium: str
     cost_basis: CostBasis
-    held_out: bool
     notes: list[str]
 
 
@@ -55,9 +55,8 @@ def read_answers(path: Path, options: ReadOptions) -> Outcomes:
         table = load_outcomes([path], options)
     else:
         sheet = read_sheet(path, options)
-        if sheet.find("model") and sheet.find(
-            "answer"
-        ):  # The judge reads no score, but the reader wants one.
+        if sheet.find("model") and sheet.find("answer"):
+            # The judge reads no score, but the reader wants one.
             unscored = sheet.table.drop_columns(sheet.find("score") or [])
             sheet = replace(sheet, table=unscored.append_column("score", pa.array(np.ones(len(sheet)))))
         table = join([understand(sheet)], options)
@@ -66,17 +65,19 @@ def read_answers(path: Path, options: ReadOptions) -> Outcomes:
     return table
 
 
-def _held_out(table: Outcomes, manifest: Manifest | None) -> Outcomes | None:
-    """The test prompts, if the table has a split or is what the router was trained on."""
-    trained = manifest and (manifest.data_hash == table.digest or table.name in manifest.data.split(" + "))
-    if not trained and not table.is_test.any():
-        return None
-    table = table.with_default_test()
-    if not table.is_test.any():
-        raise DataError(
-            f"The router was trained on all of {table.name}. Pass --all-prompts to judge it anyway."
-        )
-    return table.where(table.is_test)
+def _unseen(table: Outcomes, bundle: Bundle | None, all_prompts: bool) -> tuple[Outcomes, list[str]]:
+    """The test prompts if some are marked, else all, less those that the router was trained on."""
+    seen = was_trained_on(table.prompts, [bundle] if bundle else [])
+    if all_prompts:
+        return table, [
+            f"The router was trained on {seen.sum():,} of these prompts, which flatters it."
+        ] * bool(seen.any())
+    kept = ~seen & table.is_test if table.is_test.any() else ~seen
+    if not kept.any():
+        raise DataError("The router was trained on these prompts. Judge others, or pass --all-prompts.")
+    return table.where(kept), [
+        f"Only the {kept.sum():,} held-out prompts of {len(table):,} are compared."
+    ] * (not kept.all())
 
 
 def _records(table: Outcomes, sources: Iterable[PromptRecord] | None) -> Iterator[PromptRecord | None]:
@@ -127,12 +128,7 @@ def make_docket(
             f"{table.name} has no answers from {premium}, only {listed(table.models)}. "
             "Name the baseline with --premium."
         )
-    notes, unseen = [], _held_out(table, routing.manifest)
-    if unseen and all_prompts:
-        notes.append("These prompts include those that the router was trained on, which flatters it.")
-    elif unseen:
-        notes.append(f"Only the {len(unseen):,} held-out prompts of {len(table):,} were judged.")
-        table = unseen
+    table, notes = _unseen(table, routing.bundle, all_prompts)
     answers, left_out, kept = _answers(table), Counter[str](), {}
     for text, record in zip(table.prompts, _records(table, sources), strict=True):
         if record is None:
@@ -172,4 +168,4 @@ def make_docket(
         )
         for text, (model, tier) in routes.items()
     ]
-    return Docket(cases, premium, costs.basis, bool(unseen) and not all_prompts, notes)
+    return Docket(cases, premium, costs.basis, notes)

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from router_eval.calls.bill import Miss, counted
+from router_eval.holdout import FEWEST_ROWS
 from router_eval.judge.cases import Docket
 from router_eval.judge.hearing import Hearing
 from router_eval.judge.judging import Judge
@@ -15,8 +16,6 @@ from router_eval.judge.standing import Standing, standing, standings_by
 from router_ml.config import RouterConfig
 from router_ml.pages import percent
 from router_ml.scales import CostBasis
-
-FEW_VERDICTS = 30
 
 
 @dataclass(frozen=True)
@@ -41,9 +40,7 @@ class Findings:
     def headline(self) -> str:
         overall, saved = self.overall, "of its calls" if self.cost_basis == "calls" else "of its cost"
         if not self.conclusive:
-            return (
-                f"Too few of the {overall.prompts:,} prompts have a verdict to compare with {self.premium}."
-            )
+            return f"Too few of the {overall.prompts:,} prompts have a verdict to give any figure."
         return (
             f"Against {self.premium} on {overall.prompts:,} prompts, routed answers win "
             f"{percent(overall.win.value)}, tie {percent(overall.tie.value)} and lose "
@@ -64,7 +61,7 @@ def find(hearing: Hearing, docket: Docket, judge: Judge, config: RouterConfig, g
         )
     if not away:
         notes.append(f"The router sent every prompt to {docket.premium}, so there was nothing to compare.")
-    elif 0 < seen.pairs < FEW_VERDICTS:
+    elif 0 < seen.pairs < FEWEST_ROWS:
         notes.append(f"Only {seen.pairs} pairs of different answers were judged, too few for firm figures.")
     if seen.order_consistency.high < 0.75:
         notes.append(

@@ -10,7 +10,7 @@ from router_data.outcomes import Outcomes
 from router_eval.calls.batch import run_batch
 from router_eval.calls.bill import Bill, Miss
 from router_eval.calls.caller import Caller, CallSettings
-from router_eval.judge.cases import Case, Docket
+from router_eval.judge.cases import Case
 from router_eval.judge.judging import Judge, Verdict
 from router_eval.judge.questions import Mode
 from router_ml.config import RouterConfig
@@ -49,7 +49,7 @@ def hear(
     return Hearing(cases, [verdicts[place] for place in order.argsort()]), bill
 
 
-def verdict_table(hearing: Hearing, docket: Docket, answers: Outcomes, judge: Judge) -> Outcomes:
+def verdict_table(hearing: Hearing, answers: Outcomes, judge: Judge) -> Outcomes:
     """Preferences against the premium model, or graded scores, with what each answer cost."""
     measures = {name: answers.matrix(name) for name in _MEASURES}
     row_of = {text.strip(): row for row, text in enumerate(answers.prompts)}
@@ -77,7 +77,6 @@ def verdict_table(hearing: Hearing, docket: Docket, answers: Outcomes, judge: Ju
         prices=answers.prices,
         notes=(f"Verdicts are model-labelled, by {judge.card.name}, on the answers that a router chose.",),
     )
-    # These prompts may all lie in the default test folds, which would leave nothing to train on.
-    return (
-        table.with_test(np.arange(len(table)) % _TEST_EVERY == 0) if docket.held_out and len(table) else table
-    )
+    if len(table) and table.with_default_test().is_test.all():  # Nothing would be left to train on.
+        return table.with_test(np.arange(len(table)) % _TEST_EVERY == 0)
+    return table

@@ -6,9 +6,9 @@ from pathlib import Path
 from typing import NamedTuple
 
 from router_data.outcomes import Outcomes
+from router_ml.bundle import Bundle
 from router_ml.config import RouterConfig
 from router_ml.errors import ConfigError, DataError, NoRouteError
-from router_ml.manifest import Manifest
 from router_ml.messages import Prompt
 from router_ml.prices import ASSUMED_ANSWER_TOKENS, TIERS
 from router_ml.reading.text import listed
@@ -34,8 +34,8 @@ class BundleRouting:
         return cls(scorer, [_standing_for(column, config, models) for column in scorer.models])
 
     @property
-    def manifest(self) -> Manifest:
-        return self.scorer.manifest
+    def bundle(self) -> Bundle:
+        return self.scorer.bundle
 
     @property
     def premium(self) -> str:
@@ -54,14 +54,16 @@ class PolicyRouting:
     confidential: bool = False
 
     @property
-    def manifest(self) -> Manifest | None:
-        return self.router.policy.bundle.manifest if self.router.policy.bundle else None
+    def bundle(self) -> Bundle | None:
+        return self.router.policy.bundle.bundle if self.router.policy.bundle else None
 
     @property
     def premium(self) -> str:
         """The bundle's premium column, or else the dearest card of the highest tier."""
         pool = [model for model in self.router.policy.pool if model.card.only_for is None]
-        pool = [model for model in pool if self.manifest and model.column == self.manifest.premium] or pool
+        pool = [
+            model for model in pool if self.bundle and model.column == self.bundle.manifest.premium
+        ] or pool
         best = max(pool, key=lambda m: (m.level, m.cost(ASSUMED_ANSWER_TOKENS, ASSUMED_ANSWER_TOKENS)))
         return self._named(best.name, best.column)
 

@@ -8,6 +8,7 @@ from statistics import NormalDist
 import numpy as np
 
 from router_eval.bootstrap import CONFIDENCE, Bootstrap, Interval, interval
+from router_eval.holdout import FEWEST_ROWS
 from router_eval.judge.cases import Case
 from router_eval.judge.hearing import Hearing
 from router_eval.judge.judging import Verdict
@@ -73,7 +74,7 @@ def standing(hearing: Hearing) -> Standing:
         return bootstrap.mean(above) / np.where(denominator > 0, denominator, np.nan)
 
     def estimate(draws: Floats, rows: int) -> Interval:
-        return interval(draws) if rows > 1 else UNKNOWN._replace(value=float(draws[0]))
+        return interval(draws) if rows >= FEWEST_ROWS else UNKNOWN._replace(value=float(draws[0]))
 
     quality = ratio(weights * routed, weights)[0]
     spread = ((weights * (routed - quality)) ** 2).sum() * count / (count - 1) if count > 1 else np.nan

@@ -19,16 +19,21 @@ _LOOKALIKE = re.compile(rf"\[\[ ?(?:{_VALUE}) ?\]\]|{_NAME}(?: is better|\.?\s*$
 
 def looks_like_a_verdict(text: str) -> bool:
     """Whether a judge that repeated some of this text might be taken to have given a verdict."""
-    return bool(_LOOKALIKE.search(text))
+    return bool(_LOOKALIKE.search(plain(text)))
+
+
+def plain(text: str) -> str:
+    """Without Markdown's bold, in which judges like to set a verdict."""
+    return text.replace("**", "")
 
 
 def _stated(reply: Reply, code: str) -> str | None:
     """The reply's one verdict. With a `code`, only a marker that bears it counts."""
     if reply.cut_off:
         return None
-    text = reply.text.rpartition("</think>")[2].strip()
+    text = plain(reply.text).rpartition("</think>")[2].strip()
     found = re.findall(rf"\[\[ ?({_VALUE}){f' {code}' if code else ''} ?\]\]", text, re.I)
-    if not code and (words := _IN_WORDS.search(text.replace("**", ""))):
+    if not code and (words := _IN_WORDS.search(text)):
         found.append(words[1] or words[2])
     distinct = {value.lower() for value in found}
     return distinct.pop() if len(distinct) == 1 else None
