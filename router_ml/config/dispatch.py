@@ -13,4 +13,5 @@ class BreakerSettings(Block):
 class DispatchSettings(Block):
     deadline_s: float = Field(default=300, gt=0)
     timeout_s: float = Field(default=120, gt=0)
+    conversation_s: float = Field(default=3600, ge=0)
     breaker: BreakerSettings = Field(default_factory=BreakerSettings)

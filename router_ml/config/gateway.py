@@ -12,12 +12,12 @@ from router_ml.errors import ConfigError
 class Secret(Block):
     """A bearer token, written out or held in an environment variable."""
 
-    key: SecretStr | None = Field(default=None, min_length=1)
+    key: SecretStr | None = None
     key_env: Name | None = None
 
     def reveal(self) -> str:
         if self.key is not None:
-            return self.key.get_secret_value()
+            return self.key.get_secret_value().strip()
         if not (key := os.environ.get(self.key_env or "", "").strip()):
             raise ConfigError(f"The gateway needs a key in the environment variable {self.key_env}.")
         return key
@@ -26,6 +26,8 @@ class Secret(Block):
     def _one_source(self) -> Self:
         if (self.key is None) == (self.key_env is None):
             raise ValueError("set either `key` or `key_env`")
+        if self.key is not None and not self.reveal():
+            raise ValueError("`key` is empty")
         return self
 
 

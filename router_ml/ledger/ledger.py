@@ -1,6 +1,7 @@
 """The ledger as a request sees it. Whatever has been awaited here is committed."""
 
 import time
+import weakref
 from collections.abc import Awaitable, Callable, Sequence
 from functools import partial
 from typing import Any, TypeVar
@@ -22,12 +23,11 @@ class Ledger:
     """Serves any number of event loops. Several processes may share the database."""
 
     def __init__(self, engine: Engine) -> None:
-        self.url = engine.url
-        self._held: dict[str, Reservation] = {}
-        self._renewed_at = 0.0
+        self._leases = _Leases()
         self._overrides: dict[str, int] = {}
         self._overrides_until = 0.0
-        self._writer = Writer(engine, self._renewal)
+        self._writer = Writer(engine, self._leases.renewal)
+        self._close = weakref.finalize(self, self._writer.close)
 
     def require(self) -> None:
         """Raise while the database is away, so that nothing is spent that cannot be recorded."""
@@ -38,7 +38,7 @@ class Ledger:
         """The dollars granted, or why there are none. `record` settles a grant."""
         granted: float | Shortfall = await self._writer.submit(Job(budgets.reserve, claim, exclusive=True))
         if not isinstance(granted, Shortfall):
-            self._held[claim.id] = claim
+            self._leases.held[claim.id] = claim
         return granted
 
     def record(
@@ -51,7 +51,7 @@ class Ledger:
         entry = Entry(dict(vars(decision)), attempt, held)
         written = self._writer.submit(Job(records.write_entries, entry, exclusive=bool(held), keep=True))
         if held:
-            self._held.pop(held.id, None)
+            self._leases.held.pop(held.id, None)
         return written
 
     async def add_outcome(self, outcome: feedback.Outcome) -> feedback.Receipt:
@@ -74,14 +74,22 @@ class Ledger:
         return self._overrides
 
     def close(self) -> None:
-        self._writer.close()
+        """Finish what is queued. This also happens at exit, and when nothing refers to the ledger."""
+        self._close()
 
     def _call(self, query: Callable[[Connection], Result], *, exclusive: bool = False) -> Awaitable[Result]:
         return self._writer.submit(Job(_each, query, exclusive))
 
-    def _renewal(self) -> list[Job]:
-        """Keep this process's reservations alive, however long their streams run."""
-        claims = list(self._held.values())
+
+class _Leases:
+    """This process's reservations, which it keeps alive however long their streams run."""
+
+    def __init__(self) -> None:
+        self.held: dict[str, Reservation] = {}
+        self._renewed_at = 0.0
+
+    def renewal(self) -> list[Job]:
+        claims = list(self.held.values())
         if not claims or time.monotonic() - self._renewed_at < claims[0].lease_s / 4:
             return []
         self._renewed_at = time.monotonic()

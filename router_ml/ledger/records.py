@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from functools import cache
 from typing import Any, Literal, NamedTuple
 
-from sqlalchemy import Connection, Insert, bindparam, select
+from sqlalchemy import Connection, Insert, RowMapping, bindparam, select
 from sqlalchemy.dialects import postgresql, sqlite
 
 from router_ml.ledger import budgets
@@ -137,8 +137,12 @@ def read_replay(connection: Connection, replay_id: str, tenant: str | None) -> d
     row = connection.execute(select(decisions).where(decisions.c.replay_id == replay_id)).mappings().first()
     if row is None or tenant not in (None, row["tenant"]):
         return None
-    replay = {name: value for name, value in row.items() if name != "conversation"}
+    replay = _plain(row)
     for table in (attempts, outcomes):
         query = select(table).where(table.c.replay_id == replay_id).order_by(table.c.at)
-        replay[table.name] = [dict(row) for row in connection.execute(query).mappings()]
+        replay[str(table.name)] = [_plain(row) for row in connection.execute(query).mappings()]
     return replay
+
+
+def _plain(row: RowMapping) -> dict[str, Any]:
+    return {str(name): value for name, value in row.items() if name not in ("conversation", "digest")}

@@ -2,9 +2,18 @@ import os
 import uuid
 
 import pytest
+from serving_cases import Pool
 from sqlalchemy import create_engine
 
 from router_ml.ledger.database import locate
+from scripted_server import ScriptedServer
+from smollm import smollm  # noqa: F401
+
+
+@pytest.fixture
+def pool(tmp_path):
+    with ScriptedServer() as cloud, ScriptedServer() as local:
+        yield Pool(cloud, local, tmp_path)
 
 
 @pytest.fixture

@@ -13,6 +13,7 @@ from typing import NamedTuple
 from router_ml.errors import RouterError
 
 HOST = "127.0.0.1"
+START_S = 120
 
 
 class Server(NamedTuple):
@@ -28,7 +29,6 @@ def serving(
     *,
     health: str = "/health",
     environment: Mapping[str, str] | None = None,
-    wait_s: float = 180,
 ) -> Iterator[Server]:
     """Start `command --port N` on a free port, yield once `health` answers, and stop it afterwards."""
     with socket.create_server((HOST, 0)) as probe:
@@ -41,7 +41,7 @@ def serving(
             env={**os.environ, **(environment or {})},
         )
     try:
-        deadline = time.monotonic() + wait_s
+        deadline = time.monotonic() + START_S
         while not _answers(port, health):
             if process.poll() is not None or time.monotonic() > deadline:
                 raise RouterError(f"{command[0]} did not start:\n{log.read_text(errors='replace')[-2000:]}")

@@ -1,0 +1,46 @@
+"""`router-ml serve`."""
+
+import logging
+import socket
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from router_ml.errors import ConfigError, needs_extra
+
+# Longer than the idle time-outs of OpenAI's clients and of common load balancers, so that they hang up first.
+KEEP_ALIVE_S = 75
+
+
+def command(
+    config: Annotated[Path, typer.Option(help="The configuration file.")] = Path("router.yaml"),
+    port: Annotated[int, typer.Option(min=0, max=65535)] = 8000,
+    host: Annotated[str, typer.Option(help="Any address but loopback needs `gateway.keys`.")] = "127.0.0.1",
+    watch: Annotated[bool, typer.Option(help="Reload when the configuration or its bundle changes.")] = False,
+) -> None:
+    """Serve an OpenAI-compatible gateway that routes each request."""
+    with needs_extra("serve"):
+        import uvicorn
+
+        from router_ml.gateway import Service, create_app
+
+    logging.basicConfig(format="%(asctime)s %(levelname)s %(message)s")
+    log = logging.getLogger("router_ml")
+    log.setLevel(logging.INFO)
+    app = create_app(Service(config, host), watch=watch)
+    family = socket.AF_INET6 if ":" in host else socket.AF_INET
+    try:
+        listener = socket.create_server((host, port), family=family)
+    except OSError as error:
+        raise ConfigError(f"Cannot listen on {host}, port {port}: {error.strerror}") from None
+    log.info("Serving on http://%s:%d/v1", f"[{host}]" if ":" in host else host, listener.getsockname()[1])
+    settings = uvicorn.Config(
+        app,
+        log_config=None,
+        access_log=False,
+        proxy_headers=False,
+        server_header=False,
+        timeout_keep_alive=KEEP_ALIVE_S,
+    )
+    uvicorn.Server(settings).run([listener])

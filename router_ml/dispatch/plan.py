@@ -1,0 +1,23 @@
+"""Everything that is settled before the first call."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+
+from router_ml.config.cards import CardPrice
+from router_ml.dispatch.allowance import Allowance
+from router_ml.policy.decision import Decision
+from router_ml.policy.pool import Model
+from router_ml.policy.request import Request
+
+
+@dataclass(frozen=True, slots=True)
+class Plan:
+    request: Request
+    decision: Decision
+    models: list[Model]  # in the order to try them
+    permitted: Callable[[], Mapping[str, Model]]  # every model that the hard constraints left
+    allowance: Allowance
+    conversation: str
+    deadline: float  # on the monotonic clock
+    chosen_price: CardPrice | None
+    premium_price: CardPrice | None

@@ -1,0 +1,60 @@
+"""Prometheus metrics. Every label comes from the configuration, so no caller can add a series."""
+
+from collections.abc import Callable, Mapping
+
+from prometheus_client import CollectorRegistry, Counter, Gauge, Histogram, ProcessCollector, generate_latest
+
+from router_ml.dispatch import Journal
+from router_ml.dispatch.breaker import Breaker
+
+_SECONDS = (0.005, 0.025, 0.1, 0.25, 0.5, 1, 2.5, 5, 10, 30, 60, 120, 300)
+
+
+class Metrics:
+    def __init__(self, breakers: Callable[[], Mapping[str, Breaker]]) -> None:
+        self._breakers = breakers
+        self._registry = registry = CollectorRegistry()
+        ProcessCollector(registry=registry)
+
+        def counter(name: str, meaning: str, *labels: str) -> Counter:
+            return Counter(f"router_ml_{name}", meaning, labels, registry=registry)
+
+        self.reloads = counter("reloads", "Reloads of the configuration.", "result")
+        self.outcomes = counter("outcomes", "Feedback recorded.", "verdict")
+        self._requests = counter("requests", "Requests, by how they ended.", "status", "model", "tier", "arm")
+        self._attempts = counter("attempts", "Calls to models, by how they ended.", "model", "status")
+        self._tokens = counter("tokens", "Tokens charged. Input includes cached.", "model", "kind")
+        self._cost = counter("cost_dollars", "US dollars charged.", "model")
+        self._premium = counter("premium_cost_dollars", "What the answers would cost on the premium model.")
+        self._sensitive = counter("sensitive_requests", "Requests that the gate flagged.", "data_class")
+        self._seconds = Histogram(
+            "router_ml_request_seconds",
+            "Time to the end of the answer.",
+            ["tier"],
+            buckets=_SECONDS,
+            registry=registry,
+        )
+        self._open = Gauge(
+            "router_ml_breaker_open", "1 while a model is skipped.", ["model"], registry=registry
+        )
+
+    def count(self, journal: Journal) -> None:
+        record = journal.record
+        self._requests.labels(record.status, record.model or "", record.tier or "", record.arm).inc()
+        self._seconds.labels(record.tier or "").observe(record.latency_ms / 1000)
+        self._premium.inc(record.premium_cost or 0)
+        for data_class in record.classes:
+            self._sensitive.labels(data_class).inc()
+        for attempt in journal.attempts:
+            self._attempts.labels(attempt.model, attempt.status).inc()
+            self._cost.labels(attempt.model).inc(attempt.cost)
+            self._tokens.labels(attempt.model, "input").inc(attempt.input_tokens)
+            self._tokens.labels(attempt.model, "output").inc(attempt.output_tokens)
+            if attempt.cached_tokens:
+                self._tokens.labels(attempt.model, "cached").inc(attempt.cached_tokens)
+
+    def render(self) -> bytes:
+        self._open.clear()
+        for name, breaker in self._breakers().items():
+            self._open.labels(name).set(breaker.is_open)
+        return generate_latest(self._registry)

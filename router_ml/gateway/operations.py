@@ -1,0 +1,76 @@
+"""The endpoints for running a gateway: probes, metrics, records, budgets and reloading."""
+
+import time
+
+from fastapi import Request, Response
+from prometheus_client import CONTENT_TYPE_LATEST
+
+from router_ml.dispatch import Caller
+from router_ml.dispatch.allowance import accounts_of
+from router_ml.dispatch.caller import is_name
+from router_ml.errors import RouterError
+from router_ml.gateway.errors import HttpError
+from router_ml.gateway.service import Service
+from router_ml.gateway.wire import json_response
+
+
+async def health(service: Service, request: Request) -> Response:
+    return json_response({"status": "ok"})
+
+
+async def ready(service: Service, request: Request) -> Response:
+    """Ready while the ledger answers. A model's outage is no reason to take a gateway out of service."""
+    service.ledger.require()
+    await service.ledger.overrides()
+    return _serving(service)
+
+
+async def metrics(service: Service, request: Request) -> Response:
+    service.loaded.access.require_observer(request.headers)
+    return Response(service.metrics.render(), media_type=CONTENT_TYPE_LATEST)
+
+
+async def replay(service: Service, request: Request) -> Response:
+    access, replay_id = service.loaded.access, request.path_params["replay_id"]
+    identity = None if access.is_admin(request.headers) else access.identify(request.headers)
+    record = (
+        await service.ledger.replay(replay_id, identity.tenant if identity else None)
+        if is_name(replay_id)
+        else None
+    )
+    if record is None or (identity and identity.user not in (None, record["user"])):
+        raise HttpError(404, "replay_not_found", "There is no such replay.")
+    return json_response(record)
+
+
+async def budgets(service: Service, request: Request) -> Response:
+    loaded = service.loaded
+    identity = loaded.access.identify(request.headers)
+    caller = Caller(identity.tenant, identity.user or request.query_params.get("user", ""))
+    accounts = accounts_of(loaded.config.budgets, caller, time.time())
+    spent, reserved = await service.ledger.balances(accounts)
+    rows = [
+        {
+            "owner": "tenant" if account.user is None else "user",
+            "period": account.period,
+            "limit": account.limit,
+            "spent": spent[account.key],
+            "reserved": reserved[account.key],
+        }
+        for account in accounts
+    ]
+    return json_response({"object": "list", "data": rows})
+
+
+async def reload(service: Service, request: Request) -> Response:
+    service.loaded.access.require_admin(request.headers)
+    try:
+        await service.reload()
+    except (RouterError, OSError) as error:
+        raise HttpError(422, "not_reloaded", f"The old configuration is still serving. {error}") from None
+    return _serving(service)
+
+
+def _serving(service: Service) -> Response:
+    bundle = service.loaded.dispatcher.policy.bundle
+    return json_response({"status": "ok", "bundle_version": bundle.manifest.version if bundle else None})
