@@ -10,10 +10,6 @@ from router_ml.gate.matching import Candidate
 Check = Callable[[Candidate], bool]
 
 _PUBLIC_RESOLVERS = {"8.8.8.8", "8.8.4.4", "1.1.1.1", "1.0.0.1", "9.9.9.9", "1.2.3.4"}
-_NOT_A_SECRET = (
-    r"(?i)^[$<{\[%(*]|your|example|placeholder|redacted|changeme|xxxx|\*\*\*|\.\.\.|_here|-here"
-    r"|^(os|process|self|this|config|settings|env|args|req|request|var|secrets|data)\.|\w[(\[]"
-)
 _MACHINE_NUMBER = (
     r"(\b|_)(order|invoice|tracking|isbn|issn|sku|serial|part|build|version|ticket|doi|seed|trace"
     r"|timestamp|ts|ean|upc|patent|job|span|po|ref)([ _]?(id|no|number|num|code|1[03]))?"
@@ -57,15 +53,20 @@ def is_identifier(candidate: Candidate) -> bool:
 
 
 def is_card(candidate: Candidate) -> bool:
-    """Accept a Luhn-valid number with an issuer's prefix, even if a security code follows it."""
-    number = digits(candidate.value)
-    if len(set(number)) == 1 or not stands_alone(candidate):
-        return False
-    if not re.match(r"[3-6]|2[2-7]|2131\d{11}$|1800\d{11}$", number):
-        return False
+    """Accept a Luhn-valid number with an issuer's prefix, even with other numbers on either side."""
     groups = re.findall(r"\d+", candidate.value)
-    lengths = {len(number), len(number) - len(groups[-1])}
-    return any(13 <= length <= 19 and _valid("luhn", number[:length]) for length in lengths)
+    if len(groups) == 1 and not stands_alone(candidate):
+        return False
+    if re.search(r"[0-9a-f]{8}-$", candidate.before):  # the tail of a UUID
+        return False
+    starts = range(len(groups)) if len(groups[0]) > 1 else [0]
+    numbers = ("".join(groups[start : end + 1]) for start in starts for end in range(start, len(groups)))
+    return any(
+        re.fullmatch(r"(?:[3-6]\d|2[2-7])\d{11,17}|(?:2131|1800)\d{11}", number)
+        and len(set(number)) > 1
+        and _valid("luhn", number)
+        for number in numbers
+    )
 
 
 def is_iban(candidate: Candidate) -> bool:
@@ -107,6 +108,11 @@ def is_labelled_phone(candidate: Candidate) -> bool:
     )
 
 
+def is_dictated_number(candidate: Candidate) -> bool:
+    """Accept digits spelt out as words, unless someone is counting."""
+    return not re.search(r"(?i)two\W+three\W+four\W+five\W+six|six\W+five\W+four\W+three", candidate.value)
+
+
 def is_personal_ip(candidate: Candidate) -> bool:
     """Accept a host's public address, or a private one that is said to be someone's."""
     try:
@@ -127,7 +133,7 @@ def is_personal_ip(candidate: Candidate) -> bool:
     ):
         return False
     if re.match(r"10\.|192\.168\.|172\.(1[6-9]|2\d|3[01])\.|f[cd]", candidate.value):
-        owner = r"\b(user|customer|employee|log(ged|in)|sign(ed|-in)|his|her|their|my (home )?ip)"
+        owner = r"\b(user|customer|employee|log(ged|in)|sign(ed|-in)|his|her|their|my (home )?ip|ip address( is|:))"
         return bool(re.search(owner, f"{candidate.before} {candidate.after}"))
     return True
 
@@ -137,29 +143,4 @@ def is_email(candidate: Candidate) -> bool:
     return not re.search(
         r"(?i)^(git|no-?reply|do-?not-?reply)@|\.(png|jpe?g|svg|gif|webp|js|css|service)$",
         candidate.value,
-    )
-
-
-def is_secret(candidate: Candidate) -> bool:
-    """Reject placeholders and references to a secret that is kept elsewhere."""
-    return not re.search(_NOT_A_SECRET, candidate.value)
-
-
-def is_random_secret(candidate: Candidate) -> bool:
-    """Accept a value that mixes letters and digits, as generated keys do."""
-    value = candidate.value
-    return is_secret(candidate) and len(digits(value)) >= 2 and not value.isdigit()
-
-
-def is_password(candidate: Candidate) -> bool:
-    """Accept a literal after "password": quoted, or with a digit or symbol that no word has."""
-    value = candidate.value.rstrip(".!?)")
-    if not is_secret(candidate) or re.fullmatch(r"(?i)\d\d?[-+].*|sha-?\d+|[a-z_]+\.[a-z_.]+", value):
-        return False
-    if re.search(r"[\d!@#$%^&*+]", value):
-        return True
-    quoted = candidate.before.endswith(("'", '"')) and candidate.after.startswith(("'", '"'))
-    assigned = re.search(r"\w=$", candidate.before) and value.isalpha()
-    return bool(quoted or assigned) and not re.search(
-        r"(?i)pass|pwd|^(str|string|none|null|true|false|text|required)$", value
     )

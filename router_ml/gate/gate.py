@@ -1,22 +1,26 @@
 """The gate: runs every detector over every field, and remembers the fields it has seen."""
 
+import base64
 import hashlib
 import re
 import threading
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 
 import re2
 
 from router_ml.errors import DataError
+from router_ml.gate.confidential import CONFIDENTIAL_RULES
 from router_ml.gate.findings import CLASS_OF_KIND, CONTEXT_KINDS, Finding, Scan, Span
 from router_ml.gate.matching import Rule, RuleSet
 from router_ml.gate.normalize import normalize, restore_positions
+from router_ml.gate.presidio import Presidio
 from router_ml.gate.request import Field, read_fields
-from router_ml.gate.rules import BUILT_IN_RULES
+from router_ml.gate.rules import ATTACHMENT_RULES, PERSONAL_RULES
 from router_ml.gate.settings import GateSettings
 
 Detector = Callable[[str], list[Span]]
 
+_BASE64 = re.compile(r"(?<![A-Za-z0-9+/])[A-Za-z0-9+/]{15,}")
 _REMEMBERED_FIELDS = 8192
 _FINDINGS_PER_KIND = 20  # in one field
 
@@ -27,7 +31,9 @@ class Gate:
     def __init__(self, settings: GateSettings, models: Sequence[Detector]) -> None:
         self.settings = settings
         self._models = models
-        self._rules = RuleSet([*BUILT_IN_RULES, *_phrase_rules("term", settings.terms)])
+        self._rules = RuleSet(
+            [*PERSONAL_RULES, *CONFIDENTIAL_RULES, *ATTACHMENT_RULES, *_phrase_rules("term", settings.terms)]
+        )
         self._patterns = RuleSet([Rule("pattern", regex) for regex in settings.patterns])
         self._allowed = RuleSet(_phrase_rules("allowed", settings.allow))
         self._seen: dict[bytes, tuple[Span, ...]] = {}
@@ -37,7 +43,12 @@ class Gate:
     def load(cls, settings: GateSettings | None = None) -> "Gate":
         """Load the patterns, the tagger and, if the settings ask for it, Presidio."""
         settings = settings or GateSettings()
-        return cls(settings, [])
+        from router_ml.gate.tagger import Tagger  # reading a configuration should not import ONNX Runtime
+
+        models: list[Detector] = [Tagger(settings.tagger, settings.threshold)]
+        if settings.presidio:
+            models.append(Presidio(settings.presidio_model))
+        return cls(settings, models)
 
     def scan(self, text: str) -> Scan:
         """Scan one text, at its full length."""
@@ -57,6 +68,11 @@ class Gate:
         if confidential:
             findings.append(Finding("confidential", "caller_flag"))
         return Scan(tuple(findings))
+
+    def forget(self) -> None:
+        """Drop the hashes and findings of the fields seen so far."""
+        with self._lock:
+            self._seen.clear()
 
     def _recall(self, field: Field) -> tuple[Span, ...]:
         if field.text is None:
@@ -84,6 +100,8 @@ class Gate:
         spans = self._rules.find(plain)
         if not plumbing:
             spans += [span for model in self._models for span in model(plain)]
+        for start, end, decoded in _base64_texts(plain):
+            spans += [Span(span.kind, start, end) for span in self._detect(decoded, plumbing)]
         if self.settings.patterns:
             spans += self._patterns.find(plain)
         if spans and self.settings.allow:
@@ -93,6 +111,17 @@ class Gate:
             if self.settings.patterns:  # they may spell out what normalising folds away
                 spans += self._patterns.find(text)
         return _merge(spans)
+
+
+def _base64_texts(text: str) -> Iterator[tuple[int, int, str]]:
+    """The runs of base64 that hold text, with their positions."""
+    for run in _BASE64.finditer(text):
+        try:
+            decoded = base64.b64decode(f"{run[0]}==").decode()
+        except ValueError:
+            continue
+        if "".join(decoded.split()).isprintable():
+            yield run.start(), run.end(), decoded
 
 
 def _phrase_rules(kind: str, phrases: Sequence[str]) -> list[Rule]:

@@ -1,5 +1,6 @@
 """Undo the spellings that hide text from a detector, and map positions back afterwards."""
 
+import html
 import re
 import unicodedata
 from bisect import bisect_right
@@ -8,11 +9,16 @@ from functools import lru_cache
 
 from router_ml.gate.findings import Span
 
-_DISGUISED = re.compile(
-    r"[^\t\n\r -$&-\[\]-~]"  # anything but printable ASCII
-    r"|\\{1,8}(?:u[0-9a-fA-F]{4}|[\"/]|[nrt](?![a-z]))"  # JSON escapes, nested up to four deep
-    r"|%(?:20|40|2[BbCcDd]|3[AaDd])"  # URL escapes of separators
-)
+_DISGUISES = (
+    r"[^\t\n\r -~]"  # anything but printable ASCII
+    r"|%(?:2[0-9A-Fa-f]|3[AaDd]|40|0[9AaDd])"  # URL escapes of separators
+    r"|&(?:#\d{2,6}|#[xX][0-9a-fA-F]{2,5}|[A-Za-z]{2,7});"  # HTML references
+    r"|\\{1,8}(?:u[dD][89abAB]\w\w\\{1,8}u[dD]\w{3}|u\w{4}|[\"/]|[nrt]{guard})"  # JSON escapes, four deep
+).replace(r"\w", "[0-9a-fA-F]")
+# Outside JSON, a backslash before a lower-case word is more often a path or LaTeX than a line break.
+_IN_JSON = re.compile(_DISGUISES.replace("{guard}", ""))
+_IN_PROSE = re.compile(_DISGUISES.replace("{guard}", "(?![a-z])"))
+_STYLED_LETTER = re.compile(r"(?:LATIN|REGIONAL INDICATOR) .*LETTER (?:SMALL CAPITAL |SCRIPT )?([A-Z])$")
 _ESCAPES = {"n": "\n", "r": " ", "t": " "}
 _PLAIN = dict(zip("‘’‚ʼ“”„−。łŁøØđĐıß", [*"''''\"\"\"-.lLoOdDi", "ss"], strict=True))
 _BLANK_LETTERS = "\u115f\u1160\u3164\uffa0\u2800"
@@ -26,7 +32,7 @@ _MIXED_SCRIPT = re.compile(f"(?<=[A-Za-z])[{_LOOKALIKES}]{{1,8}}|[{_LOOKALIKES}]
 
 def normalize(text: str) -> str:
     """Fold widths, accents, digits, dashes, escapes and lookalikes; drop invisible characters."""
-    text = _DISGUISED.sub(lambda match: _reveal(match[0]), text)
+    text = _disguises(text).sub(lambda match: _reveal(match[0]), text)
     if text.isascii():
         return text
     return _MIXED_SCRIPT.sub(lambda match: match[0].translate(_TO_LATIN), text)
@@ -35,7 +41,7 @@ def normalize(text: str) -> str:
 def restore_positions(text: str, spans: Sequence[Span]) -> list[Span]:
     """Turn positions in `normalize(text)` into positions in `text`."""
     starts, shifts = [0], [0]
-    for match in _DISGUISED.finditer(text):
+    for match in _disguises(text).finditer(text):
         if lost := len(match[0]) - len(_reveal(match[0])):
             shifts.append(shifts[-1] + lost)
             starts.append(match.end() - shifts[-1])
@@ -46,14 +52,23 @@ def restore_positions(text: str, spans: Sequence[Span]) -> list[Span]:
     return [Span(kind, original(start), original(end)) for kind, start, end in spans]
 
 
+def _disguises(text: str) -> re.Pattern[str]:
+    return _IN_JSON if '":' in text or text.startswith(('["', '"')) else _IN_PROSE
+
+
 @lru_cache(maxsize=1 << 14)
 def _reveal(piece: str) -> str:
     if len(piece) == 1:
         return _fold(piece)
     if piece[0] == "%":
         return chr(int(piece[1:], 16))
-    escape = piece.lstrip("\\")
-    return _fold(chr(int(escape[1:], 16))) if escape[0] == "u" else _ESCAPES.get(escape, escape)
+    if piece[0] == "&":
+        return "".join(map(_fold, html.unescape(piece)))
+    escape = piece.replace("\\", "")
+    if escape[0] != "u":
+        return _ESCAPES.get(escape, escape)
+    units = bytes.fromhex(escape.replace("u", ""))
+    return "".join(map(_fold, units.decode("utf-16-be", "ignore")))
 
 
 def _fold(character: str) -> str:
@@ -64,8 +79,10 @@ def _fold(character: str) -> str:
     category = unicodedata.category(character)
     if category in ("Cc", "Cf", "Cs", "Mn", "Mc", "Me") or character in _BLANK_LETTERS:
         return ""
-    if category == "Nd":
-        return str(unicodedata.digit(character))
+    if (digit := unicodedata.digit(character, None)) is not None:
+        return str(digit)
+    if not character.isascii() and (styled := _STYLED_LETTER.search(unicodedata.name(character, ""))):
+        return styled[1].lower() if character.islower() else styled[1]
     if category == "Pd":
         return "-"
     parts = unicodedata.normalize("NFKD", character)

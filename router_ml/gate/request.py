@@ -1,5 +1,6 @@
 """Walk a request body and yield every piece of it that would be sent."""
 
+import re
 from collections.abc import Iterator, Mapping
 from typing import NamedTuple
 
@@ -17,18 +18,23 @@ _PROSE_KEYS = frozenset(
 )
 _PLUMBING_KEYS = frozenset(
     "id role type model tool_call_id tool_use_id call_id tool_choice format required $ref "  # noqa: SIM905
-    "$schema finish_reason reasoning_effort service_tier".split()
+    "$schema finish_reason reasoning_effort service_tier seed max_tokens max_completion_tokens "
+    "temperature top_p n index minimum maximum detail signature encrypted_content media_type".split()
 )
 _STRUCTURE_KEYS = frozenset(
     "name function function_call functions tool_calls tools parameters properties items enum "  # noqa: SIM905
     "metadata user response_format json_schema schema input_schema stop source url data default "
-    "prediction extra_body extra_headers temperature top_p max_tokens stream stream_options".split()
+    "prediction extra_body extra_headers stream stream_options strict title "
+    "additionalProperties anyOf oneOf allOf $defs cache_control include_usage parallel_tool_calls".split()
 )
 _MEDIA = frozenset(
     "image image_url image_file input_image audio audio_url input_audio video video_url "  # noqa: SIM905
     "input_video file file_url file_id file_data input_file document inline_data inlineData "
     "fileData".split()
 )
+# Encoded bytes, which need not be read to know that they cannot be.
+_PAYLOAD_KEYS = frozenset({"url", "data", "image_url", "images", "file_data"})
+_PAYLOAD = re.compile(r"(?:data:[\w./+-]{1,80};base64,)?[A-Za-z0-9+/]{1000,}={0,2}")
 _PROTOCOL_KEYS = _PROSE_KEYS | _PLUMBING_KEYS | _STRUCTURE_KEYS | _MEDIA
 _VAGUE_KEYS = frozenset({"number", "no", "id", "value", "name", "default", "const", "enum", "examples"})
 _PART_LISTS = frozenset({"messages", "content", "parts", "input", "output", "system", "prompt"})
@@ -66,15 +72,17 @@ def _walk(value: object, path: str, key: str, label: str, depth: int) -> Iterato
         value = value.model_dump(exclude_none=True)
     if isinstance(value, str | int | float) and not isinstance(value, bool):
         text = value if isinstance(value, str) else str(value).removesuffix(".0")
-        named = key in _PLUMBING_KEYS or label == "function name"
-        yield Field(path, text, label, plumbing=named and " " not in text)
+        if key in _PAYLOAD_KEYS and _PAYLOAD.fullmatch(text):
+            yield Field(path, None)
+        else:
+            named = key in _PLUMBING_KEYS or label in ("function name", "tools name")
+            yield Field(path, text, label, plumbing=named and " " not in text)
         return
     yield Field(path, "")  # counts towards MAX_VALUES
     if isinstance(value, Mapping):
         if key in _PART_LISTS and _is_media(value):
             yield Field(path, None)
-        else:
-            yield from _walk_mapping(value, path, key, depth)
+        yield from _walk_mapping(value, path, key, depth)
     elif isinstance(value, list | tuple):
         for index, item in enumerate(value):
             yield from _walk(item, f"{path}[{index}]", key, label, depth + 1)

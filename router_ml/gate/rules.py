@@ -1,4 +1,4 @@
-"""The built-in patterns. They are RE2 expressions over normalised text."""
+"""The patterns for personal, financial and health data. They are RE2 expressions over normalised text."""
 
 from router_ml.gate import checks
 from router_ml.gate.matching import Rule
@@ -6,7 +6,7 @@ from router_ml.gate.matching import Rule
 _NUMBER_WORD = r"(?:[ _-]?(?:number|numbers|num|no|nr|id|code|#))?"
 _LINK = r"(?:[\s\"'*:=#.,(|>-]|\b(?:is|was|are|of|es|ist|est|lautet|reads)\b){0,8}"
 _ID = r"(?P<v>(?:[a-z]{1,5}[- ]?)?\d[a-z0-9]*(?:[-./][a-z0-9]+| \d{2,}[a-z]?\b){0,6})"
-_ASSIGN = r"[\"']?[ \t]{0,3}(?:[:=]|=>|:=| is:?| was| to| ist| es| est)[ \t]{0,3}[\"'`]?"
+_SPOKEN_DIGIT = "(?:zero|oh|one|two|three|four|five|six|seven|eight|nine)"
 _MONTH = r"(?:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*\.?"
 _DATE = (
     rf"(?:\d{{1,4}}[-/.]\d\d?[-/.]\d{{1,4}}|\d\d?(?:st|nd|rd|th)?[ -](?:of )?{_MONTH},?[ -]\d{{2,4}}"
@@ -57,6 +57,7 @@ _PERSONAL = (
         r"(?P<v>\+?\d(?:[ .()-]{0,2}\d){6,16})",
         checks.is_labelled_phone,
     ),
+    Rule("phone", rf"(?i)\b(?:{_SPOKEN_DIGIT}[ ,-]+){{6,}}{_SPOKEN_DIGIT}\b", checks.is_dictated_number),
     Rule("ip_address", r"\b\d{1,3}(?:\.\d{1,3}){3}\b", checks.is_personal_ip),
     Rule(
         "ip_address",
@@ -75,6 +76,11 @@ _PERSONAL = (
     Rule("national_id", r"(?i)\b\d{17}[\dx]\b", checks.passes("cn.ric")),
     Rule("national_id", r"(?i)\b[\dxyz]\d{7}-?[a-z]\b", checks.passes("es.dni", "es.nie")),
     Rule("national_id", r"(?i)\b[a-z]{3}p[a-z]\d{4}[a-z]\b", checks.passes("in_.pan")),
+    Rule("national_id", r"(?i)\b[stfg]\d{7}[a-z]\b", checks.stands_alone),
+    Rule("national_id", r"\b\d{5}-\d{7}-\d\b|\b784-\d{4}-\d{7}-\d\b", checks.stands_alone),
+    Rule("national_id", r"(?i)\b\d{6}[-+a]\d{3}[\da-y]\b", checks.passes("fi.hetu", "dk.cpr")),
+    Rule("national_id", r"(?i)\b\d\d?\.\d{3}\.\d{3}-[\dk]\b", checks.passes("cl.rut")),
+    Rule("national_id", r"\b\d\d\.\d\d\.\d\d-\d{3}\.\d\d\b", checks.passes("be.nn")),
     Rule("national_id", r"(?i)\b[a-z]{6}\d\d[a-z]\d\d[a-z]\d{3}[a-z]\b"),
     Rule("national_id", r"(?i)\b[a-z]{4}\d{6}[hm][a-z]{5}[a-z\d]\d\b"),
     Rule("national_id", r"(?i)\b[a-ceghj-pr-tw-z]{2}(?:\d{6}| \d\d \d\d \d\d )[a-d]\b"),
@@ -84,7 +90,7 @@ _PERSONAL = (
         "|pasaporte|passeport|driv(?:er'?s?'?|ing) licen[cs]e|licen[cs]e (?:number|no|plate)|dl#"
         "|tax (?:id|file|payer)|itin|tfn|aadhaa?r|cpf|dni|nie|nif|curp|bsn|pesel|nric|personnummer"
         "|steuer id|personalausweis|codice fiscale|id card|identity card|green card|voter id"
-        "|securite sociale|sin (?:number|is)|ssn (?:ending|ends)(?: in| with)?",
+        "|securite sociale|fuhrerschein(?:nummer)?|ausweis(?:nummer)?|cedula|sin (?:number|is)|ssn (?:ending|ends)(?: in| with)?",
     ),
     Rule(
         "birth_date",
@@ -96,8 +102,8 @@ _PERSONAL = (
 )
 
 _FINANCIAL = (
-    Rule("card", r"\b\d{13,19}\b", checks.is_card),
-    Rule("card", r"\b[1-6]\d{3}(?:(?:[ .\n-]| - |  )\d{3,6}){2,4}\b", checks.is_card),
+    Rule("card", r"(?i)(?:\b|[_g-z])(?P<v>\d{13,19})(?:\b|[_g-z])", checks.is_card),
+    Rule("card", r"\b\d{4}(?:(?:[ .\n\t_/-]| - |  )\d{3,6}){2,6}\b", checks.is_card),
     Rule("card", r"\b[2-6](?:[ -]\d){12,18}\b", checks.is_card),
     Rule(
         "card",
@@ -145,7 +151,7 @@ _HEALTH = (
         "mrn|medical record|health record|patient (?:id|number|no|#)|pt id|chart (?:number|no|#)"
         "|nhs|medicare|medicaid|mbi|health (?:card|plan|insurance)|hospital (?:number|no|id)"
         "|insurance (?:member )?id|rx (?:number|no|#)|prescription (?:number|no|#)|accession (?:no|#)"
-        "|encounter (?:id|number|no|#)|specimen (?:id|number|no|#)|ohip|uhid|chi number",
+        "|encounter (?:id|number|no|#)|specimen (?:id|number|no|#)|ohip|uhid|chi|nhi",
     ),
     _labelled("national_id", "member id|subscriber id|policy (?:number|no|#)|employee (?:id|number)"),
     Rule(
@@ -156,74 +162,10 @@ _HEALTH = (
     ),
 )
 
-_TOKEN_FORMATS = (
-    r"sk-[\w-]{20,}",
-    r"[sr]k_(?:live|test)_\w{10,}",
-    r"(?:whsec|gsk|hf|npm|r8|dop_v1|shp(?:at|ss|ca)|lin_api|pplx|xai|sbp)[_-][A-Za-z0-9]{28,}",
-    r"gh[pousr]_\w{20,}|github_pat_\w{20,}|glpat-[\w-]{16,}|pypi-AgE[\w-]{20,}",
-    r"xox[abeprs]-[\w-]{10,}|xapp-\d-[\w-]{10,}|hooks\.slack\.com/services/[\w/]{20,}",
-    r"discord(?:app)?\.com/api/webhooks/\d+/[\w-]{20,}",
-    r"(?:AKIA|ASIA|akia)[A-Za-z0-9]{16}\b",
-    r"AIza[\w-]{30,}|ya29\.[\w-]{20,}|GOCSPX-[\w-]{20,}",
-    r"SG\.[\w-]{16,}\.[\w-]{16,}|(?:SK|dapi|key-)[0-9a-f]{32}\b|hvs\.[\w-]{20,}",
-    r"eyJ[\w-]{8,}\.[\w-]{8,}\.[\w-]*",
-    r"\d{8,10}:AA[\w-]{30,}|AGE-SECRET-KEY-1\w{20,}",
+PERSONAL_RULES = (*_PERSONAL, *_FINANCIAL, *_HEALTH)
+
+ATTACHMENT_RULES = (
+    Rule("attachment", r"(?i)\bdata:[\w.+-]+/[\w.+-]+(?:;[\w=-]+)*;base64,[\w+/]{8}"),
+    # How PNG, JPEG, GIF, PDF, ZIP (Office) and RIFF (WAV, WebP) files start in base64.
+    Rule("attachment", r"\b(?:iVBORw0KGgo|9j/4[A-Za-z]{2}|R0lGOD[dl]|JVBERi0|UEsDB|UklGR)[A-Za-z0-9+/]{16}"),
 )
-_AUDIENCE = r"(?:distribut\w+|forward|share|circulate|disclose)"
-
-_CONFIDENTIAL = (
-    Rule("private_key", r"(?i)-{3,5} ?BEGIN [A-Z0-9 ]{0,20}PRIVATE KEY|PuTTY-User-Key-File-\d"),
-    Rule(
-        "api_key",
-        rf"(?i)\b(?:{'|'.join(_TOKEN_FORMATS)})",
-        lambda found: (
-            (
-                len(set(found.value)) > 10
-                and "your" not in found.value.lower()
-                and not found.value.replace("-", "").isalpha()
-            )
-            or found.value.startswith(("AKIA", "ASIA"))
-            or len(set(found.value)) > 24
-        ),
-    ),
-    Rule(
-        "api_key",
-        r"(?i)(?:(?:api|access|secret|private|account|auth|signing|encryption|license|master|app)"
-        rf"[ _-]?key|secret|token|credential){_ASSIGN}(?P<v>[\w/+=.~-]{{12,}})",
-        checks.is_random_secret,
-    ),
-    Rule("api_key", r"(?i)\bbearer (?P<v>[\w/+=.~-]{16,})", checks.is_random_secret),
-    Rule("password", r"(?i)authorization\W{1,5}basic (?P<v>[\w/+=]{8,})", checks.is_secret),
-    Rule("password", r"://[^\s:/@]*:(?P<v>[^\s/@]{3,})@\w", checks.is_secret),
-    Rule("password", r"\$(?:2[aby]\$\d\d|argon2id?|6)\$[\w./$=,+]{20,}"),
-    Rule(
-        "password",
-        r"(?i)(?:pass(?:word|wd|phrase|code|wort)|(?:\b|_)(?:pwd|pw|pass)|contrasena|mot de passe"
-        rf"|senha){_ASSIGN}(?P<v>[^\s\"'`,;]{{4,}})",
-        checks.is_password,
-    ),
-    Rule("password", rf"(?i)\b(?:pin|otp)(?: code| number)?{_ASSIGN}(?P<v>\d{{4,8}})\b"),
-    Rule("marking", r"\b(?:CONFIDENTIAL|TOP SECRET|NOFORN|VERTRAULICH|CONFIDENTIEL|CONFIDENCIAL)\b"),
-    Rule(
-        "marking",
-        r"(?im)(?:^|[\[(*#|\"]|(?:subject|classification|sensitivity|label|re)\W{1,4})[ \t]*"
-        r"(?:confidential|proprietary|restricted|internal only|top secret)"
-        r"[ \t]*(?:\r?$|[\])*|:!]|- |[.,] )",
-    ),
-    Rule(
-        "marking",
-        r"(?i)\b(?:(?:strictly|highly|company|commercial(?:ly)?(?: in)?|marked(?: as)?) confiden(?:tial|ce)"
-        r"|(?:private|privileged|proprietary) (?:and|&) confidential"
-        r"|confidential (?:and|&) (?:privileged|proprietary)"
-        r"|(?:internal|official) use only|attorney[- ]client privileged|attorney work product"
-        rf"|do not {_AUDIENCE} (?:outside|externally)|do not distribute|tlp: ?(?:red|amber)"
-        r"|not for (?:external |public )?(?:distribution|release|circulation)"
-        r"|(?:this|these|the following|the attached)(?: \w+)? (?:is|are|contains?) "
-        r"(?:confidential|under (?:an )?nda|embargoed)|keep (?:this|it) confidential"
-        r"|streng vertraulich)\b",
-    ),
-)
-
-_UNREADABLE = (Rule("attachment", r"(?i)\bdata:[\w.+-]+/[\w.+-]+(?:;[\w=-]+)*;base64,[\w+/]{8}"),)
-
-BUILT_IN_RULES = (*_PERSONAL, *_FINANCIAL, *_HEALTH, *_CONFIDENTIAL, *_UNREADABLE)

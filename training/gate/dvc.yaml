@@ -1,0 +1,28 @@
+# Rebuilds the files in router_ml/gate/model. They ship in the wheel, so git holds them, not DVC's cache.
+# Run: dvc repro training/gate/dvc.yaml
+vars:
+  - params.yaml
+stages:
+  lexicon:
+    wdir: ../..
+    cmd: python -m router_train.gate lexicon models/gate/words.txt
+    deps:
+      - training/router_train/gate/lexicon.py
+      - router_ml/gate/normalize.py
+    outs:
+      - models/gate/words.txt
+      - router_ml/gate/model/lexicon.npz:
+          cache: false
+  tagger:
+    wdir: ../..
+    cmd: python -m router_train.gate tagger models/gate/words.txt router_ml/gate/model/tagger.onnx ${tagger}
+    deps:
+      - data/router_data/starter
+      - models/gate/words.txt
+      - router_ml/gate/model/lexicon.npz
+      - router_ml/gate/model/public_names.txt
+      - router_ml/gate/words.py
+      - training/router_train/gate
+    outs:
+      - router_ml/gate/model/tagger.onnx:
+          cache: false
