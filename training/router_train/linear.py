@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from itertools import product
 from typing import Any, NamedTuple
 
+import numpy as np
 import torch
 from scipy.sparse import csr_array
 from torch import Tensor
@@ -23,7 +24,7 @@ BIAS_SCALE = 4.0
 def minimise(objective: Callable[[], Tensor], parameters: Sequence[Tensor], iterations: int = 100) -> None:
     """L-BFGS on a loss in nats. It stops when a step gains almost nothing."""
     optimiser = torch.optim.LBFGS(
-        parameters, max_iter=iterations, history_size=8, tolerance_change=2e-3, line_search_fn="strong_wolfe"
+        parameters, max_iter=iterations, history_size=6, tolerance_change=0.02, line_search_fn="strong_wolfe"
     )
 
     def closure() -> Tensor:
@@ -35,17 +36,19 @@ def minimise(objective: Callable[[], Tensor], parameters: Sequence[Tensor], iter
     optimiser.step(closure)
 
 
-class _SparseProduct(torch.autograd.Function):
-    """SciPy multiplies a sparse matrix many times faster than torch does on a CPU."""
+class _Product(torch.autograd.Function):
+    """NumPy and SciPy multiply by a matrix of a few columns many times faster than torch does on a CPU."""
 
     @staticmethod
-    def forward(context: Any, matrix: csr_array, weights: Tensor) -> Tensor:
-        context.matrix = matrix
-        return torch.from_numpy(matrix @ weights.detach().numpy())
+    def forward(context: Any, design: "Design", weights: Tensor) -> Tensor:
+        context.parts = dense, sparse = design.dense.numpy(), design.sparse
+        on_dense, on_sparse = np.split(weights.detach().numpy(), [dense.shape[1]])
+        return torch.from_numpy(dense @ on_dense + sparse @ on_sparse)
 
     @staticmethod
     def backward(context: Any, *slopes: Tensor) -> tuple[None, Tensor]:
-        return None, torch.from_numpy(context.matrix.T @ slopes[0].numpy())
+        (dense, sparse), slope = context.parts, slopes[0].numpy()
+        return None, torch.from_numpy(np.concatenate([(slope.T @ dense).T, sparse.T @ slope]))
 
 
 class Design(NamedTuple):
@@ -62,8 +65,7 @@ class Design(NamedTuple):
         return Design(self.dense[rows], self.sparse[rows.numpy()])
 
     def times(self, weights: Tensor) -> Tensor:
-        width = self.dense.shape[1]
-        product: Tensor = self.dense @ weights[:width] + _SparseProduct.apply(self.sparse, weights[width:])
+        product: Tensor = _Product.apply(self, weights)
         return product
 
 

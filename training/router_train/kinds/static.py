@@ -11,7 +11,7 @@ from router_train.head import fit_head
 from router_train.lesson import Lesson
 from router_train.targets import Targets
 
-WIDTH, LANDMARKS = 128, 384
+WIDTH, LANDMARKS = 64, 256
 TRANSFER_PROMPTS, MOST_COPIES = 12_000, 4
 
 
