@@ -1,0 +1,89 @@
+import numpy as np
+import pytest
+
+from router_ml.betting import mean_is_positive
+from router_ml.choice import Chooser, Estimates
+from router_ml.evidence import Evidence
+from router_ml.prices import Price
+from router_ml.promise import Promise, solve
+
+CHOOSER = Chooser.for_pool(["small", "large"], "large", {"small": Price(0, 1), "large": Price(0, 10)})
+
+
+def world(random, rows):
+    """The chance that each model is right, which the router knows only roughly."""
+    ease = random.uniform(0.2, 0.95, rows)
+    truth = np.c_[ease, np.full(rows, 0.95)]
+    guess = np.c_[np.clip(ease + random.normal(0.05, 0.1, rows), 0, 0.949), truth[:, 1]]
+    return Estimates(guess, np.full((rows, 2), 100.0), np.ones(rows), np.zeros(rows, bool)), truth
+
+
+def test_the_choice_trades_quality_for_cost():
+    estimates = Estimates(
+        np.array([[0.8, 0.9], [0.3, 0.9]]), np.full((2, 2), 100.0), np.ones(2), np.zeros(2, bool)
+    )
+    picks = [CHOOSER.choose(estimates, weight).tolist() for weight in (None, 0, 200, 1000)]
+    assert picks == [[1, 1], [1, 1], [0, 1], [0, 0]]  # The large model costs $0.0009 more.
+    assert CHOOSER.choose(estimates, None, np.array([True, False])).tolist() == [0, 0]
+    assert CHOOSER.choose(estimates._replace(unfamiliar=np.array([True, False])), 1000).tolist() == [1, 0]
+
+
+def test_length_alone_cannot_push_a_hard_prompt_down():
+    chooser = Chooser.for_pool(
+        ["a", "b"], "b", {"a": Price(1, 1), "b": Price(10, 10)}, long_prompt_tokens=500
+    )
+    estimates = Estimates(np.array([[0.1, 0.9]]), np.full((1, 2), 100.0), np.array([1e6]), np.zeros(1, bool))
+    assert chooser.choose(estimates, 20).tolist() == [1]
+    assert chooser.costs(estimates)[0, 1] == pytest.approx(10.001)
+
+
+def test_betting_holds_where_the_normal_bound_fails():
+    """With a rare large loss, most small samples show no loss at all, and no variance."""
+    gains = np.where(np.random.default_rng(0).random((30, 4000)) < 0.05, -0.95, 0.05)
+    assert (gains.mean(0) > 1.2816 * gains.std(0) / np.sqrt(30)).mean() > 0.2
+    assert mean_is_positive(gains, np.full(4000, -0.95), 0.9).mean() <= 0.1
+
+
+@pytest.mark.parametrize(("rows", "seen", "least_moved"), [(100, 1, 0.02), (1000, 1, 0.2), (1000, 0.5, 0.1)])
+def test_the_promise_holds_as_often_as_it_says(rows, seen, least_moved):
+    random = np.random.default_rng(0)
+    everyone, truth = world(random, 20_000)
+    kept, moved = [], []
+    for _ in range(150):
+        estimates, chances = world(random, rows)
+        scores = np.where(random.random((rows, 2)) < seen, random.random((rows, 2)) < chances, np.nan)
+        chosen = CHOOSER.choose(
+            everyone, solve(Promise(), Evidence.observe(estimates, scores), CHOOSER).weight
+        )
+        kept.append(truth[np.arange(len(truth)), chosen].mean() / 0.95)
+        moved.append((chosen == 0).mean())
+    assert np.mean(np.array(kept) >= 0.95) >= 0.86
+    assert np.mean(moved) > least_moved
+
+
+def test_too_few_rows_stay_on_premium_and_ask_for_more():
+    estimates, _ = world(np.random.default_rng(0), 20)
+    point = solve(Promise(), Evidence.observe(estimates, np.ones((20, 2))), CHOOSER)
+    assert (point.weight, point.premium_share, point.saving) == (None, 1, 0)
+    more, _ = world(np.random.default_rng(0), 20 + point.more_rows)
+    assert solve(Promise(), Evidence.observe(more, np.ones_like(more.quality)), CHOOSER).saving > 0.8
+
+
+def test_a_share_and_a_budget_need_no_scores():
+    estimates, truth = world(np.random.default_rng(0), 2000)
+    evidence = Evidence.observe(estimates, truth * np.nan)
+    assert 0.29 < solve(Promise(kind="premium_share", value=0.3), evidence, CHOOSER).premium_share <= 0.3
+    assert 0.00049 < solve(Promise(kind="budget", value=0.0005), evidence, CHOOSER).cost <= 0.0005
+
+
+def test_logged_propensities_undo_the_live_routers_bias():
+    random = np.random.default_rng(0)
+    estimates, truth = world(random, 40_000)
+    to_small = np.where(truth[:, 0] > 0.7, 0.9, 0.1)
+    propensity = np.c_[to_small, 1 - to_small]
+    served = (random.random(len(truth)) > to_small)[:, None] == np.array([False, True])
+    scores = np.where(served, random.random(truth.shape) < truth, np.nan)
+    blind = estimates._replace(quality=np.full_like(truth, 0.5))
+    evidence = Evidence.observe(blind, scores, np.where(served, propensity, np.nan))
+    assert np.nanmean(scores[:, 0]) > truth[:, 0].mean() + 0.1
+    assert evidence.completed().mean(axis=0) == pytest.approx(truth.mean(axis=0), abs=0.02)
