@@ -65,13 +65,13 @@ def calibrate(scorer: Scorer, outcomes: Outcomes, promise: Promise) -> Calibrati
     evidence = gather(scorer, table.where(usable))
     if not evidence.measured[scorer.chooser.premium] or evidence.measured.sum() < 2:
         raise DataError(
-            f"The usable rows of {outcomes.name} need results for {scorer.premium} and another model."
+            f"The rows of {outcomes.name} that count need results for two models, one {scorer.premium}."
         )
     return Calibration(scorer.bundle.promising(promise, evidence), notes)
 
 
 def calibrate_unlabelled(scorer: Scorer, prompts: Iterable[str], promise: Promise) -> Calibration:
-    """Meet a share of premium calls or a budget on a random sample of the prompts. Repeats count as traffic."""
+    """Meet a premium share or a budget on a random sample of the prompts. Repeats count as traffic."""
     if promise.kind == "budget" and not scorer.manifest.prices:
         raise ConfigError(
             "This router knows no prices, so it cannot meet a budget in dollars. "
@@ -108,7 +108,5 @@ def calibrate_unlabelled(scorer: Scorer, prompts: Iterable[str], promise: Promis
         np.arange(len(sample)), scorer.chooser.choose(estimates, point.weight)
     ].mean()
     kept = percent(expected / estimates.quality[:, scorer.chooser.premium].mean())
-    unproven = (
-        f"This promises nothing about quality. By its own estimate the router keeps {kept} of premium's."
-    )
+    unproven = f"This promises nothing about quality. The router's own guess is {kept} of premium's."
     return Calibration(bundle, [*_left_out(seen), unproven])

@@ -27,7 +27,7 @@ def model_named(name: str | None, outcomes: Outcomes) -> str | None:
 
 
 def tiers_by_rank(outcomes: Outcomes, stated: Mapping[str, str]) -> dict[str, str]:
-    """Premium is the best model and cheap the cheapest. Mid is the middle one of any that lie between them."""
+    """Premium is the best model and cheap the cheapest. Mid is the middle one of any between them."""
     if set(outcomes.models) <= set(TIERS):
         return {tier: tier for tier in outcomes.models} | dict(stated)
     trial = Trial.of(outcomes, stated.get("premium"), stated.get("cheap"))

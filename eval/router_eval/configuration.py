@@ -41,11 +41,9 @@ def evaluate_config(
     """Route each prompt as `situation` describes its caller. No answering model is called."""
     options, policy = options or Options(), router.policy
     models = _match_cards(policy.pool, outcomes, options.columns)
-    ordinary = [card for card in policy.pool if card.scored and card.card.only_for is None]
+    scorer, ordinary = policy.bundle, [card for card in policy.pool if card.card.only_for is None]
     columns = {column: min(cards, key=_typical_cost).name for column, cards in by_column(ordinary).items()}
-    scorer, best = policy.bundle, premium_of(outcomes.only(list({models[c.name]: 0 for c in ordinary})))
-    dearest = max((card for card in ordinary if models[card.name] == best), key=_typical_cost)
-    premium = columns.get(scorer.premium, dearest.name) if scorer else dearest.name
+    premium = columns.get(scorer.premium if scorer else "premium") or _best_card(ordinary, models, outcomes)
     table = _by_card(outcomes, policy.pool, models, premium)
     holdout = hold_out(table, premium, [scorer.bundle] if scorer else [])
     if silent := [card for card in models if card not in holdout.test.models]:
@@ -74,6 +72,12 @@ def evaluate_config(
 
 def _typical_cost(card: Model) -> float:
     return card.cost(ASSUMED_ANSWER_TOKENS, ASSUMED_ANSWER_TOKENS)
+
+
+def _best_card(cards: Sequence[Model], models: Mapping[str, str], outcomes: Outcomes) -> str:
+    theirs = {models[card.name] for card in cards}
+    best = premium_of(outcomes.only([model for model in outcomes.models if model in theirs]))
+    return max((card for card in cards if models[card.name] == best), key=_typical_cost).name
 
 
 def _match_cards(pool: Sequence[Model], outcomes: Outcomes, stated: Mapping[str, str]) -> dict[str, str]:
@@ -120,14 +124,13 @@ def _by_card(outcomes: Outcomes, pool: Sequence[Model], models: Mapping[str, str
         columns["opponent"] = pa.repeat(premium, len(prompt))
     theirs = costs_of(outcomes.only(list(dict.fromkeys(models.values())))).prices
     prices = {each.name: price for each in pool if (price := each.price or theirs.get(models[each.name]))}
-    # A tier table's best column is its last, which a pool's order need not respect.
-    scale = "graded" if outcomes.scale == "tier" else outcomes.scale
-    table = Outcomes.from_columns(columns, scale, outcomes.name, prices=prices, notes=outcomes.notes)
-    return replace(table, models=list(models)).with_test(outcomes.is_test)
+    table = Outcomes.from_columns(columns, outcomes.scale, outcomes.name, prices=prices, notes=outcomes.notes)
+    premium_last = sorted(models, key=lambda name: name == premium)  # as a table of tiers must have it
+    return replace(table, models=premium_last).with_test(outcomes.is_test)
 
 
 def _ungated(policy: Policy) -> Policy:
-    """The policy if every ordinary card could take any text. It only decides: scorers stay behind the gate."""
+    """The policy if every ordinary card took any text. It only decides: scorers stay behind the gate."""
     pool = [
         replace(model, card=model.card.model_copy(update={"accepts": tuple(DATA_CLASSES)}))
         for model in policy.pool

@@ -30,8 +30,8 @@ class Holdout:
                 "so these figures are better than new traffic will give. Evaluate on other prompts."
             ]
         left_out = (
-            f"{self.trained_on:,} prompts were in the training data, so they are left out. The rest may be the "
-            "rows that set the operating point: new prompts are a fairer test of it."
+            f"{self.trained_on:,} prompts were in the training data, so they are left out. The rest may "
+            "be the rows that set the operating point: new prompts are a fairer test of it."
         )
         return [left_out] if self.trained_on else []
 

@@ -118,7 +118,7 @@ class Harness:
         }
 
     def _gap(self, sweep: Sweep) -> dict[str, Floats]:
-        """The value is exact. Resamples move the prompts in a few hundred batches, with ties kept together."""
+        """The value is exact. Resamples move the prompts in a few hundred batches, keeping ties together."""
         trial = self.trial
         if (priority := sweep.priority(trial.weak, trial.premium)) is None:
             return {}

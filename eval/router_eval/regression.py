@@ -24,7 +24,7 @@ class Check(NamedTuple):
     def __str__(self) -> str:
         value, low, high = map(percent, self.share)
         result = "passes" if self.passed else "FAILS"
-        return f"{self.meaning} is {value} (interval {low} to {high}), which {result} the floor of {percent(self.floor)}."
+        return f"{self.meaning} is {value} ({low} to {high}): it {result} the floor of {percent(self.floor)}."
 
 
 def checks(evaluation: Evaluation, floor: float, against: str | None = None) -> list[Check]:

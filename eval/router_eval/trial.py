@@ -1,4 +1,4 @@
-"""What every model really scored and cost on the evaluated prompts: the ground that routers are compared on."""
+"""What every model really scored and cost on the evaluated prompts, which all routers are compared on."""
 
 from collections.abc import Iterable
 from dataclasses import dataclass, replace

@@ -28,7 +28,7 @@ def is_thin(evaluation: Evaluation) -> bool:
 
 
 def against_blind_mix(evaluation: Evaluation) -> Verdict:
-    """By the paired interval of the operating point's lead in quality over the best mix that costs as much."""
+    """By the paired interval of the lead in quality over the best mix that costs as much."""
     lead = evaluation.subject["lead_over_blind_mix"]
     if _scored_rows(evaluation) < FEWEST_ROWS or evaluation.holdout.tainted:
         return "unclear"
@@ -98,7 +98,7 @@ def notes(evaluation: Evaluation) -> list[str]:
     """How the figures came about."""
     holdout, found = evaluation.holdout, list(evaluation.notes)
     scales = {each.manifest.scale for each in evaluation.footprints.values()} - {holdout.test.scale}
-    if scales and not evaluation.stages:
+    if scales:
         found.append(f"The router's promise is on another scale: {SCALE_MEANING[min(scales)]}.")
     if holdout.train is None:
         found.append("Learned baselines are cross-fitted on the evaluated prompts, as there are no others.")
@@ -121,7 +121,7 @@ def recommendation(evaluation: Evaluation) -> tuple[str, str] | None:
     best = max(speeds, key=lambda name: (lift[name], -speeds[name]))
     score = {name: shown(routers[name][metric].value) for name in speeds}
     if not routers[best].lead(blind, metric).low > 0:
-        return best, f"{best} leads, but none is measurably better than a blind mix by {label}."
+        return best, f"It leads, but none is measurably better than a blind mix by {label}."
     near = [
         name
         for name in speeds
@@ -132,7 +132,7 @@ def recommendation(evaluation: Evaluation) -> tuple[str, str] | None:
     if near:
         pick = min(near, key=speeds.__getitem__)
         return pick, (
-            f"{pick} has {lift[pick] / lift[best]:.0%} of {best}'s lift over a blind mix ({label} {score[pick]} "
+            f"It has {lift[pick] / lift[best]:.0%} of {best}'s lift over a blind mix ({label} {score[pick]} "
             f"against {score[best]}) and decides {speeds[best] / speeds[pick]:.1f} times as fast."
         )
     close = [
@@ -141,7 +141,7 @@ def recommendation(evaluation: Evaluation) -> tuple[str, str] | None:
     doubt = f" Its lead over {' and '.join(close)} is within the noise." if close else ""
     return (
         best,
-        f"{best} has the highest {label} ({score[best]}) and decides in {speeds[best]:.2f} ms.{doubt}",
+        f"It has the highest {label} ({score[best]}) and decides in {speeds[best]:.2f} ms.{doubt}",
     )
 
 

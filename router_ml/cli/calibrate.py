@@ -35,7 +35,7 @@ def command(
     models: Models = None,
     column: Columns = None,
 ) -> None:
-    """Set the operating point from prompts that the router was not trained on. The weights stay as they are."""
+    """Set the operating point again, from prompts that the router was not trained on."""
     with needs_extra("eval"):
         from router_data.load import load_outcomes
         from router_eval.calibration import calibrate, calibrate_unlabelled, repriced

@@ -57,7 +57,7 @@ def matrix_factorisation(train: Outcomes, prompts: list[str], embed: Embed | Non
     decay = min(DECAYS, key=lambda decay: _loss(vectors @ _fit(vectors, fitting, models, decay), checking)[0])
     strength = embed(prompts) @ _fit(vectors, battles, models, decay)
     beats_premium = expit(strength - strength[:, [learned.premium]])
-    # A win or a loss is worth the model's mean distance from premium, which puts chances on the table's scale.
+    # On the table's scale, a win or a loss is worth the model's mean distance from premium.
     premium = learned.quality[:, [learned.premium]]
     stake = np.abs(learned.quality - premium).mean(axis=0)
     return cost_blind(train, learned, premium.mean() + stake * (2 * beats_premium - 1))
