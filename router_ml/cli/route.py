@@ -22,8 +22,8 @@ _BATCH = 64
 _PANEL = "With --config"
 
 
-def _about(text: str) -> Any:
-    return typer.Option(help=text, rich_help_panel=_PANEL, show_default=False)
+def _about(text: str, *names: str) -> Any:
+    return typer.Option(*names, help=text, rich_help_panel=_PANEL, show_default=False)
 
 
 def command(
@@ -40,7 +40,7 @@ def command(
     endpoint: Annotated[str | None, _about("The endpoint that asks, for rules.")] = None,
     latency: Annotated[str | None, _about("interactive, batch, or a deadline in milliseconds.")] = None,
     model: Annotated[str | None, _about("Ask for this card, within the constraints.")] = None,
-    confidential: Annotated[bool, _about("Treat the text as confidential.")] = False,
+    confidential: Annotated[bool, _about("Treat the text as confidential.", "--confidential")] = False,
 ) -> None:
     """Show which model would answer, and why. The model is not called."""
     if (prompt is None) == (file is None):
@@ -72,25 +72,32 @@ def _with_bundle(path: Path) -> Decide:
     return lambda prompts: decisions(scorer, prompts)
 
 
-def _with_config(path: Path, **situation: Any) -> Decide:
+def _with_config(path: Path, confidential: bool, **situation: Any) -> Decide:
     from router_ml.config import load_config
+    from router_ml.policy.constraints import plan_of
     from router_ml.policy.pool import homeless_classes
+    from router_ml.policy.request import Situation
     from router_ml.router import Router
 
     config = load_config(path)
+    plan_of(config, Situation(**situation))  # A wrong option fails once, not for every prompt.
     pasted = config.algorithm.type == "router_dc" and config.model_fields_set <= {"routing", "algorithm"}
     if pasted and (homeless := homeless_classes(config)):
         # Cards and `router_dc` alone say nothing of sensitive text. They route the rest, and it is refused.
         config = config.model_copy(
             update={"gate": config.gate.model_copy(update={"refuse": tuple(homeless)})}
         )
-        print(f"Note: no card may take {', '.join(homeless)}, so such prompts are refused.", file=sys.stderr)
+        print(
+            f"Note: no card may take {', '.join(homeless)}, so these count as listed in `gate.refuse`. "
+            "To route them, give a card `local: true` or `accepts`.",
+            file=sys.stderr,
+        )
     router = Router(config)
 
     def decide(prompts: Sequence[Prompt]) -> Iterator[Decision | RouterError]:
         for prompt in prompts:
             try:
-                yield router.route(prompt, **situation)
+                yield router.route(prompt, confidential=confidential, **situation)
             except (NoRouteError, DataError) as error:
                 yield error
 

@@ -16,6 +16,7 @@ Budget = Literal["low", "spent"]
 _TOKENS_PER_MESSAGE = 4
 _TOKENS_PER_IMAGE = 1000
 _PROSE = (string.ascii_letters + " ").encode()
+_DIGITS = string.digits.encode()
 _IMAGE_PARTS = ("image_url", "image", "input_image")
 _TOOL_ROLES = ("tool", "function")
 
@@ -79,10 +80,12 @@ def read_request(screened: Screened) -> Request:
 def count_tokens(text: str) -> int:
     """An estimate that errs high, for fitting a window: characters / 4 holds only for English prose.
 
-    Digits, punctuation and the bytes of other scripts each count for half a token.
+    A letter or space counts a quarter, a digit one (many tokenizers split numbers), any other byte a half.
     """
     data = text.encode()
-    return -(-(len(data) + len(data.translate(None, _PROSE))) // 4)
+    dense = data.translate(None, _PROSE)
+    digits = len(dense) - len(dense.translate(None, _DIGITS))
+    return -(-(len(data) + len(dense) + 2 * digits) // 4)
 
 
 def _images_in(content: Any) -> int:

@@ -1,6 +1,7 @@
 """A trained bundle ranks the columns by quality − cost weight × expected cost."""
 
 from collections.abc import Collection, Iterator, Sequence
+from itertools import compress
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -21,9 +22,11 @@ class TrainedScorer:
         """`shares_encoder` says that the description selector can reuse this bundle's embedding."""
         self.scorer = scorer
         self._shares_encoder = shares_encoder
+        self._offered = set(compress(scorer.models, scorer.chooser.offered))
 
     def rank(self, request: "Request", columns: Collection[str]) -> Ranking:
-        allowed = np.array([column in columns for column in self.scorer.manifest.models])
+        narrowed = self._offered != set(columns)
+        allowed = np.array([column in columns for column in self.scorer.models]) if narrowed else None
         return next(_rankings(self.scorer, [request.text], allowed, embeddings=self._shares_encoder))
 
 
@@ -50,8 +53,7 @@ def _rankings(
 ) -> Iterator[Ranking]:
     """Each prompt's allowed columns, best first. Columns that the scorer was not priced for come last."""
     names, estimates = scorer.manifest.models, scorer.estimate(prompts)
-    offered = scorer.chooser.offered.tolist()
-    unpriced = [] if allowed is None else [n for n, free in enumerate(allowed.tolist()) if free > offered[n]]
+    unpriced = [] if allowed is None else np.flatnonzero(allowed & ~scorer.chooser.offered).tolist()
     rows = zip(
         scorer.rank(estimates, allowed).tolist(),
         estimates.quality.tolist(),
