@@ -31,11 +31,23 @@ def _is_saved_table(path: Path) -> bool:
         return METADATA_KEY in (pq.read_schema(path).metadata or {})
 
 
+def _is_ledger(item: str | Path) -> bool:
+    """A ledger's URL, its SQLite file, or a configuration that names one."""
+    name = str(item).lower()
+    return name.startswith(("sqlite:/", "postgres:/", "postgresql:/", "postgresql+")) or name.endswith(
+        (".db", ".sqlite", ".sqlite3", ".yaml", ".yml")
+    )
+
+
 def _read(item: str | Path, options: ReadOptions) -> Reading:
     path = Path(item)
     if isinstance(item, str) and item in SOURCES:
         outcomes = load_source(item)
         return Reading(outcomes, "a named source", len(outcomes))
+    if _is_ledger(item):
+        from router_data.feedback import read_feedback  # It loads SQLAlchemy.
+
+        return read_feedback(str(item), options)
     if path.is_dir() or str(item).startswith(hub.PREFIX):
         sheet = hub.read_dataset(str(item), options)
     elif not path.exists():
@@ -55,7 +67,12 @@ def read_each(data: Sequence[str | Path], options: ReadOptions = DEFAULTS) -> li
     """Read each item: a source's name, a file, a saved table, a data set's folder, or hf:OWNER/NAME."""
     if not data:
         raise DataError("Name some data: a file, or a source such as starter.")
-    readings = [_read(item, options) for item in ([data] if isinstance(data, str | Path) else data)]
+    items = [data] if isinstance(data, str | Path) else data
+    if options.prompt_log and not any(map(_is_ledger, items)):
+        raise DataError(
+            "--prompts goes with a ledger. Name its URL, its .db file or your router.yaml as the data."
+        )
+    readings = [_read(item, options) for item in items]
     pa.default_memory_pool().release_unused()
     return readings
 

@@ -2,6 +2,8 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Literal
 
 from router_data.roles import ROLES
 from router_ml.errors import ConfigError
@@ -17,6 +19,8 @@ class ReadOptions:
     prices: Mapping[str, Price] = field(default_factory=dict)
     models: Sequence[str] = ()  # keep only these, in this order
     columns: Mapping[str, str] = field(default_factory=dict)  # a role, such as "prompt", to its column
+    prompt_log: Path | None = None  # for a ledger: the prompt of each replay id
+    feedback_by: Literal["column", "tier", "model"] = "column"  # for a ledger: what a verdict scores
 
     def __post_init__(self) -> None:
         if self.scale and self.scale[0] == self.scale[1]:

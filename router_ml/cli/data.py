@@ -1,12 +1,15 @@
 """`router-ml data`: show how data is understood, and save it as an outcome table."""
 
+from dataclasses import replace
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Literal
 
 import typer
 
 from router_ml.cli.options import Columns, Data, Models, Prices, ScoreScale, read_options
 from router_ml.errors import needs_extra
+
+_FEEDBACK = "Feedback, when DATA is router.yaml or a ledger's URL"
 
 
 def command(
@@ -19,13 +22,23 @@ def command(
     price: Prices = None,
     models: Models = None,
     column: Columns = None,
+    prompts: Annotated[
+        Path | None,
+        typer.Option(
+            help="Your log of replay ids and prompts, if the ledger has none.", rich_help_panel=_FEEDBACK
+        ),
+    ] = None,
+    by: Annotated[
+        Literal["column", "tier", "model"],
+        typer.Option(help="What a verdict scores.", rich_help_panel=_FEEDBACK),
+    ] = "column",
 ) -> None:
     """Show the rows, models, scores and costs in some data, and how much a router could save on it."""
     with needs_extra("eval"):
         from router_data.load import check_target, join, read_each
         from router_data.summary import describe
 
-    options = read_options(scale, price, models, column)
+    options = replace(read_options(scale, price, models, column), prompt_log=prompts, feedback_by=by)
     if out:
         check_target(out)
     readings = read_each(data, options)
