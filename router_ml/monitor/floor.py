@@ -36,12 +36,13 @@ class Breach:
     tier: str
     rated: int
     rejection_rate: Interval
+    last_week: bool  # or else the whole window
 
     def __str__(self) -> str:
         rate = self.rejection_rate
         return (
-            f"{percent(rate.value)} of {self.rated:,} rated answers from {self.tier} were rejected "
-            f"(95% interval {percent(rate.low)} to {percent(rate.high)})"
+            f"{percent(rate.value)} of {self.rated:,} rated answers from {self.tier} were rejected"
+            f"{' in the last week' * self.last_week} (95% interval {percent(rate.low)} to {percent(rate.high)})"
         )
 
 
@@ -66,19 +67,18 @@ def find_breaches(votes: Sequence[Votes], floor: Floor) -> list[Breach]:
     breaches = []
     for tier in in_order(vote.tier for vote in meant):
         own = [vote for vote in meant if vote.tier == tier]
-        found = feedback_of(vote for vote in own if vote.recent)
-        if found.rated < floor.min_ratings:
-            found = feedback_of(own)
+        recent = feedback_of(vote for vote in own if vote.recent)
+        found = recent if recent.rated >= floor.min_ratings else feedback_of(own)
         rate = found.rejection_rate
         if rate and found.rated >= floor.min_ratings and rate.value > floor.max_rejection:
-            breaches.append(Breach(tier, found.rated, rate))
+            breaches.append(Breach(tier, found.rated, rate, found is recent))
     return breaches
 
 
 def raise_tiers(
     engine: Engine, breaches: Sequence[Breach], window: Window
 ) -> tuple[list[str], list[Override]]:
-    """Override each breached tier that has one above it. Returns the tiers newly raised, and all overrides."""
+    """Override each breached tier that has one above it. Returns those newly raised, and all overrides."""
     with transaction(engine) as connection:
         lock(connection)
         raised = [

@@ -30,7 +30,7 @@ def wilson(hits: int, trials: int) -> Interval | None:
 
 
 def t_tail(t: float, freedom: int) -> float:
-    """P(|T| > t) for Student's t, by Wallace's z = sqrt((ν − ½)·ln(1 + t²/ν)), which errs on the high side."""
+    """P(|T| > t) for Student's t, by Wallace's z = sqrt((ν − ½)·ln(1 + t²/ν)), which errs high."""
     return math.erfc(math.sqrt((freedom - 0.5) * math.log1p(t * t / freedom) / 2))
 
 

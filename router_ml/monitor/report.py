@@ -86,7 +86,7 @@ def build_report(
     local_cost: float | None = None,
     stand_ins: Mapping[str, Price] | None = None,
 ) -> Report:
-    """`local_cost` is a local model's dollars a month, and `stand_ins` the hosted price for each local card."""
+    """`local_cost` is a local model's dollars a month. `stand_ins` has a hosted price for each local card."""
     window, floor = window or Window(), floor or Floor()
     with snapshot(engine) as connection:
         empty = Report(window, floor, local_cost, read_overrides(connection, window))
@@ -153,8 +153,8 @@ def _alerts(breaches: list[Breach], shifts: list[Shift], floor: Floor) -> list[A
         Alert(
             "tier_shift",
             shift.tier,
-            f"Tier shift: the share of {shift.tier} went from {percent(shift.before)} to {percent(shift.after)} "
-            f"around {moment(shift.at)} UTC (p = {shift.p_value:.1g}).",
+            f"Tier shift: the share of {shift.tier} went from {percent(shift.before)} "
+            f"to {percent(shift.after)} around {moment(shift.at)} UTC (p = {shift.p_value:.1g}).",
         )
         for shift in shifts
     ]

@@ -107,7 +107,7 @@ def _costs(costs: CostDistribution, spent: float) -> Iterator[Section]:
 def _shares(report: Report) -> Section:
     rows = [
         (
-            moment(period.start),
+            moment(period.start, report.period_s),
             grouped(period.requests),
             *(percent(n / period.requests) for n in period.chosen.values()),
         )
@@ -192,8 +192,9 @@ def _ab_test(test: Comparison) -> Section:
         _contrast("Mean latency, ms", test.latency_ms, grouped, grouped),
     ]
     note = (
-        f"From {moment(test.since)} to {moment(test.until)}, while the baseline had traffic. Each user is one "
-        f"unit of evidence, and an interval needs {FEWEST_UNITS} in each arm. Rates differ by percentage points."
+        f"From {moment(test.since)} to {moment(test.until)}, while the baseline had traffic. Each user "
+        f"is one unit of evidence, and an interval needs {FEWEST_UNITS} in each arm. A difference between "
+        "rates is in percentage points."
     )
     return Section("A/B test", note, [rows])
 
@@ -201,8 +202,8 @@ def _ab_test(test: Comparison) -> Section:
 def _shadow(shadow: Shadow) -> Section:
     note = (
         f"These answers cost {dollars(shadow.cost)}. The router's choices would have cost about "
-        f"{dollars(shadow.routed_cost)}, a saving of {percent(shadow.saving)}. Costs and ratings below are of the "
-        "model that served, so they do not say how the router's choices would have been rated."
+        f"{dollars(shadow.routed_cost)}, a saving of {percent(shadow.saving)}. Costs and ratings below "
+        "are of the model that served, so they do not say how the router's choices would have been rated."
     )
     return Section("Shadow mode", note, [_slices("Router's choice", shadow.by_choice)])
 
@@ -222,7 +223,7 @@ def _break_even(report: Report) -> Section:
         )
         for even in report.break_even
     ]
-    note = "A local model that can answer a tier pays for itself when it costs less than that tier's hosted cost. "
+    note = "A local model that can answer a tier pays for itself when it costs less than that tier does. "
     if report.local_cost is None:
         note += "For the break-even volume, give its US dollars a month with --local-cost."
     else:

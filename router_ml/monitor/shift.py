@@ -46,7 +46,7 @@ def periods_of(cells: Sequence[Cell], span: Span) -> list[Period]:
 
 
 def find_shifts(periods: Sequence[Period]) -> list[Shift]:
-    """For each tier, the moment that best splits its shares, if the step there is both large and significant."""
+    """For each tier, the moment that best splits its shares, if the step there is large and significant."""
     requests = np.array([period.requests for period in periods], np.float64)
     splits = [
         n for n in range(1, len(periods)) if min(requests[:n].sum(), requests[n:].sum()) >= LEAST_REQUESTS

@@ -24,7 +24,7 @@ class Window:
 
     @property
     def since(self) -> float:
-        return max(0, self.until - self.days * DAY)
+        return max(0.0, self.until - self.days * DAY)
 
     @property
     def covers(self) -> ColumnElement[bool]:
@@ -51,7 +51,7 @@ class Span:
         return next((length for length in PERIODS if self.seconds >= FEWEST_PERIODS * length), PERIODS[-1])
 
     def age(self, connection: Connection) -> ColumnElement[int]:
-        """How many periods before the last one a request came. SQLite's cast truncates; PostgreSQL's rounds."""
+        """How many periods before the last a request came. SQLite's cast truncates; PostgreSQL's rounds."""
         periods = (self.last - decisions.c.at) / float(self.period_s)
         return cast(periods if connection.dialect.name == "sqlite" else func.floor(periods), Integer)
 
@@ -67,5 +67,6 @@ def span_of(connection: Connection, *conditions: ColumnElement[bool]) -> Span | 
     return Span(first, connection.scalars(times.order_by(decisions.c.at.desc())).one())
 
 
-def moment(at: float) -> str:
-    return f"{datetime.fromtimestamp(at, UTC):%Y-%m-%d %H:%M}"
+def moment(at: float, precision_s: float | None = None) -> str:
+    """A time in UTC, with its seconds only where they matter."""
+    return f"{datetime.fromtimestamp(at, UTC):%Y-%m-%d %H:%M{':%S' * ((precision_s or 60) < 60)}}"

@@ -133,9 +133,7 @@ def main():
             _, status, used = os.wait4(subprocess.Popen(command, stdout=subprocess.DEVNULL).pid, 0)
             assert status == 0
             seconds, cpu = time.perf_counter() - started, used.ru_utime + used.ru_stime
-            print(
-                f"| {engine.dialect.name} | {rows:,} | {seconds:.1f} | {cpu:.1f} | {used.ru_maxrss / 1024:.0f} |"
-            )
+            print(f"| {engine.name} | {rows:,} | {seconds:.1f} | {cpu:.1f} | {used.ru_maxrss / 1024:.0f} |")
 
 
 if __name__ == "__main__":
