@@ -1,0 +1,1 @@
+"""router-ml inside other routers. Each module imports the package that it is named after."""
