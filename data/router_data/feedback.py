@@ -147,6 +147,7 @@ def _scale(models: pa.ChunkedArray) -> Scale:
         return "tier"
     if names & set(TIERS):
         raise DataError(
-            f"The feedback is on both tiers and models ({listed(sorted(names))}). Choose --by tier or --by model."
+            f"The feedback is on both tiers and models ({listed(sorted(names))}). "
+            "Choose --by tier or --by model."
         )
     return "graded"

@@ -42,7 +42,8 @@ class Breach:
         rate = self.rejection_rate
         return (
             f"{percent(rate.value)} of {self.rated:,} rated answers from {self.tier} were rejected"
-            f"{' in the last week' * self.last_week} (95% interval {percent(rate.low)} to {percent(rate.high)})"
+            f"{' in the last week' * self.last_week} "
+            f"(95% interval {percent(rate.low)} to {percent(rate.high)})"
         )
 
 

@@ -31,6 +31,7 @@ _NOT_SENT = frozenset(
     for name in (*all_litellm_params, "model", "base_url", "timeout", "extra_headers")
     if not name.endswith(("_continue_message", "_prompt_value", "_system_prompt", "prompt_variables"))
 )
+_STRANGER = Endpoint(name="A deployment whose `model` and `api_base` are on no card")
 
 
 class RouterPlugin(CustomLogger):
@@ -98,7 +99,7 @@ class RouterPlugin(CustomLogger):
         config = self._router.config
         if "model" not in kwargs:  # Arguments given by position reach only LiteLLM's log of the call.
             call = kwargs["litellm_logging_obj"]
-            kwargs = {"model": call.model, "messages": call.messages, **kwargs}
+            kwargs = {"model": call.model, "arguments": [call.model, call.messages], **kwargs}
         target = self._addressee(kwargs["model"], kwargs.get("base_url") or kwargs.get("api_base"))
         if config.offline and not target.local:
             raise _refusal(f"{target.name} was not called: `offline` is on, and it is not `local`")
@@ -120,7 +121,7 @@ class RouterPlugin(CustomLogger):
         """The card of this model at this address. Any other place accepts nothing sensitive."""
         place = model, address.rstrip("/") if address else None
         cards = (card for card in self._router.config.cards if (card.model, card.api_base) == place)
-        return next(cards, None) or Endpoint(name=f"{model} (no card has this `model` and `api_base`)")
+        return next(cards, None) or _STRANGER
 
     async def _decide(self, context: RoutingContext) -> Decision:
         self._guard()
@@ -132,7 +133,7 @@ class RouterPlugin(CustomLogger):
 
 
 def _sent(kwargs: Mapping[str, Any]) -> dict[str, Any]:
-    """What may reach the provider. `metadata` is the caller's where LiteLLM has `litellm_metadata` for its own."""
+    """What may reach the provider. `metadata` does where LiteLLM keeps its own in `litellm_metadata`."""
     body = {key: value for key, value in kwargs.items() if key not in _NOT_SENT and value is not None}
     if "litellm_metadata" in kwargs:
         body["metadata"] = kwargs.get("metadata")
