@@ -97,12 +97,10 @@ def calibrate_unlabelled(scorer: Scorer, prompts: Iterable[str], promise: Promis
     least, shown = (point.cost, dollars) if promise.kind == "budget" else (point.premium_share, percent)
     if least > promise.value * (1 + 1e-9):
         unfamiliar = estimates.unfamiliar.mean()
-        why = f" {percent(unfamiliar)} of them are unlike its training data, and go to premium." * bool(
-            unfamiliar
-        )
+        why = f" {percent(unfamiliar)} of them are unlike its training data, and go to premium."
         raise ConfigError(
-            f"The router cannot {promise}: the least that it reaches on these prompts is {shown(least)}.{why} "
-            "The bundle is unchanged."
+            f"The router cannot {promise}: the least that it reaches on these prompts is {shown(least)}."
+            f"{why if unfamiliar else ''} The bundle is unchanged."
         )
     expected = estimates.quality[
         np.arange(len(sample)), scorer.chooser.choose(estimates, point.weight)

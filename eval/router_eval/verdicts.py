@@ -127,7 +127,7 @@ def recommendation(evaluation: Evaluation) -> tuple[str, str] | None:
         for name in speeds
         if lift[name] >= LIFT_KEPT * lift[best]
         and FASTER * speeds[name] <= speeds[best]
-        and not _breaks_promise(evaluation, name)
+        and _breaks_promise(evaluation, name) <= _breaks_promise(evaluation, best)
     ]
     if near:
         pick = min(near, key=speeds.__getitem__)

@@ -9,7 +9,7 @@ from router_data.outcomes import Outcomes
 from router_ml.cli import build_app
 
 EASY = ["hello", "thanks", "greet", "weather", "recipe", "birthday", "poem", "holiday", "colour", "joke"]
-HARD = [
+HARD = ["prove", "theorem", "integral", "deadlock", "compiler", "statute", "lemma", "matrix", "mutex", "tort"]
     "prove",
     "theorem",
     "integral",
@@ -17,7 +17,7 @@ HARD = [
     "compiler",
     "statute",
     "lemma",
-    "eigenvalue",
+    "matrix",
     "mutex",
     "tort",
 ]

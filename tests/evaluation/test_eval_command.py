@@ -169,7 +169,7 @@ def test_a_much_faster_equal_is_recommended(good_bundle, fresh):
 def test_a_worse_router_is_stopped_and_its_report_is_kept(
     good_bundle, noise_bundle, fresh_csv, report, tmp_path
 ):
-    with pytest.raises(RouterError, match="noise is under the floor on .*apgr"):
+    with pytest.raises(RouterError, match=r"noise is under the floor on .*apgr"):
         report(noise_bundle, fresh_csv, "--against", good_bundle, "--fail-under", 0.95)
     assert read_metrics(tmp_path / "out")["recommended"] == "good"
     with pytest.raises(RouterError, match="under the floor on quality"):

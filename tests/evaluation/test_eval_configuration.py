@@ -6,6 +6,7 @@ from evaluation_cases import read_metrics, run, table, write_csv
 from router_eval.configuration import evaluate_config
 from router_eval.evaluation import Options
 from router_ml import DataError, Router
+from scripted_server import ScriptedServer
 
 NO_BASELINES = Options(baselines={})
 SECRET = " Bluebird"
@@ -67,3 +68,13 @@ def test_a_card_with_no_results_asks_for_a_map(marked):
     with pytest.raises(DataError, match=r"'spare'.*--map CARD=MODEL"):
         evaluate_config(router, table(*marked), NO_BASELINES)
     assert "spare" in evaluate_config(router, table(*marked), Options({}, {"spare": "small"})).singles
+
+
+def test_the_stage_without_the_gate_sends_nothing_sensitive_to_an_llm_scorer(marked):
+    prompts, scores = marked[0][:20], marked[1][:20]
+    with ScriptedServer("premium") as server:
+        settings = config({"type": "llm", "llm": {"model": "judge"}})
+        judge = {"name": "judge", "model": "openai/judge", "api_base": server.url, "only_for": "scoring"}
+        settings["routing"]["modelCards"].append(judge | {"price": {"input": 1, "output": 1}})
+        evaluate_config(Router.from_config(settings), table(prompts, scores), NO_BASELINES)
+    assert len(server.requests) == 16 and SECRET not in server.heard

@@ -1,9 +1,11 @@
 """Ridge regression on TF-IDF word features, for each model's quality and answer length."""
 
+import re
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
-from sklearn.feature_extraction.text import TfidfVectorizer
+from sklearn.feature_extraction.text import HashingVectorizer, TfidfTransformer
 from sklearn.linear_model import Ridge
 
 from router_data.outcomes import Outcomes
@@ -14,6 +16,9 @@ from router_ml.preparation import COUNTED_CHARACTERS, ends
 
 PENALTIES = (1.0, 3.0, 10.0, 30.0)
 PROMPTS_AT_ONCE = 8192
+HASHES = 2**23
+
+_WORD = re.compile(r"\w\w+")
 
 
 def _penalty(features: Any, target: Floats) -> float:
@@ -28,22 +33,24 @@ def _penalty(features: Any, target: Floats) -> float:
     return PENALTIES[int(np.argmin(errors))]
 
 
-def _text(prompt: str) -> str:
-    """The extra word keeps the vocabulary from being empty when no prompt has one."""
-    return ends(prompt, COUNTED_CHARACTERS).lower() + " prompt"
+def _terms(prompt: str) -> list[str]:
+    words = _WORD.findall(ends(prompt, COUNTED_CHARACTERS).lower())
+    return [*words, *map(" ".join, pairwise(words))]
 
 
 def tfidf(train: Outcomes, prompts: list[str]) -> Estimates:
-    """Words and pairs of words. The penalties are chosen on a fifth of the training rows."""
-    learned = lessons(train)
-    words = TfidfVectorizer(
-        preprocessor=_text, ngram_range=(1, 2), min_df=min(2, len(train)), sublinear_tf=True
-    )
-    features = words.fit_transform(train.prompts)
+    """Words and pairs of words that occur twice. The penalties are chosen on a fifth of the training rows."""
+    hashed = HashingVectorizer(analyzer=_terms, n_features=HASHES, alternate_sign=False, norm=None)
+    learned, counts = lessons(train), hashed.transform(train.prompts)
+    # The first column is always kept, so that prompts with no words in common still give a model.
+    kept = np.union1d(0, np.flatnonzero(counts.getnnz(axis=0) > 1))
+    weighting = TfidfTransformer(sublinear_tf=True)
+    features = weighting.fit_transform(counts[:, kept])
     shortfall = learned.quality[:, learned.premium] - learned.quality.mean(axis=1)
     penalties = [_penalty(features, target) for target in (shortfall, learned.answer_tokens.mean(axis=1))]
     ridge = Ridge(np.repeat(penalties, len(train.models)))
     ridge.fit(features, np.hstack([learned.quality, learned.answer_tokens]))
     starts = range(0, len(prompts), PROMPTS_AT_ONCE)
-    predicted = [ridge.predict(words.transform(prompts[start : start + PROMPTS_AT_ONCE])) for start in starts]
+    slices = (hashed.transform(prompts[start : start + PROMPTS_AT_ONCE])[:, kept] for start in starts)
+    predicted = [ridge.predict(weighting.transform(part)) for part in slices]
     return with_costs(prompts, *np.hsplit(np.vstack(predicted), 2))

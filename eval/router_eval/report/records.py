@@ -5,6 +5,7 @@ import io
 from collections.abc import Sequence
 from typing import Any
 
+import numpy as np
 import orjson
 
 from router_eval import verdicts
@@ -116,6 +117,7 @@ def frontier_csv(evaluation: Evaluation) -> str:
     for name, figures in (*evaluation.routers.items(), *evaluation.baselines.items()):
         if figures.frontier is not None:
             cell = f"'{name}" if name.lstrip().startswith(("=", "+", "-", "@")) else name  # Never a formula.
-            points = zip(*relative(evaluation, figures.frontier), figures.frontier.quality, strict=True)
+            points = np.column_stack([*relative(evaluation, figures.frontier), figures.frontier.quality])
+            points = points[np.isfinite(points).all(axis=1)]  # There are no shares of a premium of zero.
             writer.writerows(dict.fromkeys((cell, *(f"{value:.5f}" for value in point)) for point in points))
     return text.getvalue()
