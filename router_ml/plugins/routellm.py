@@ -53,7 +53,7 @@ class BundleRouter(Router):
         return float(self._win_rates(self.scorer.estimate([content_text(prompt)]))[0])
 
     def threshold(self, strong_share: float) -> float:
-        """The threshold that sends about this share of the bundle's calibration prompts to the strong model."""
+        """The threshold that sends about this share of the calibration prompts to the strong model."""
         evidence = self.scorer.bundle.evidence
         if evidence is None or not 0 <= strong_share <= 1:
             raise ConfigError("A threshold needs a calibrated bundle, and a share between 0 and 1.")
