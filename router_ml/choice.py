@@ -10,6 +10,7 @@ from router_ml.arrays import Floats, Ints, Mask
 from router_ml.prices import Price
 
 WEIGHT_STEPS = 128
+SAME_COST = 0.01  # costs within this share of each other break even only at absurd weights
 
 
 class Estimates(NamedTuple):
@@ -45,7 +46,7 @@ class Chooser:
         prices: Mapping[str, Price],
         long_prompt_tokens: float = np.inf,
     ) -> Self:
-        """Offer the priced columns. With no prices, offer all, and count a premium call as 1 and others as 0."""
+        """Offer the priced columns. With no prices, offer all: a premium call costs 1 and others 0."""
         listed = [prices.get(model, Price(0, 0)) for model in models]
         return cls(
             np.array([price.cost(1, 0) for price in listed]),
@@ -90,7 +91,8 @@ class Chooser:
         even = []
         for other in (int(self.offered[: self.premium].sum()), costs.argmin(axis=1)):
             dearer = costs - costs[rows, other][:, None]
-            even.append((quality - quality[rows, other][:, None])[dearer != 0] / dearer[dearer != 0])
+            differs = np.abs(dearer) > SAME_COST * costs
+            even.append((quality - quality[rows, other][:, None])[differs] / dearer[differs])
         positive = np.concatenate(even)[np.concatenate(even) > 0]
         if not len(positive):
             return np.zeros(1)

@@ -40,7 +40,7 @@ def command(
         int | None, _option("Layers to keep. Default: 2 of MiniLM, all of another encoder.")
     ] = None,
     max_tokens: Annotated[int | None, _option("Tokens read from a prompt's two ends. Default: 128.")] = None,
-    epochs: Annotated[int | None, _option("The most epochs. Default: 1 to 4, by the data's size.")] = None,
+    epochs: Annotated[int | None, _option("The most epochs. Default: 1 to 3, by the data's size.")] = None,
     learning_rate: Annotated[float | None, _option("Default: set by the encoder's width.")] = None,
     batch_size: Annotated[int | None, _option("Default: 32.")] = None,
     max_prompts: Annotated[int | None, _option("A larger table is sampled. Default: 100,000.")] = None,

@@ -71,13 +71,13 @@ def fidelity(reference: Estimates, exported: Estimates, chooser: Chooser) -> tup
 
     The loss is in quality − weight × cost as the reference sees it, so a swap between equals loses nothing.
     """
-    agreement, loss = [], []
-    for weight in chooser.weights(reference, 16):
+    agreement, loss, weights = [], [], chooser.weights(reference, 16)
+    # Between the break-even weights, and short of the last, where a rounding of cost outweighs any quality.
+    for weight in (weights[:-2] + weights[1:-1]) / 2 if len(weights) > 2 else weights:
         utility, chosen = chooser.utility(reference, weight), chooser.choose(exported, weight)
-        finite = ~reference.unfamiliar
-        agreement.append(np.mean(utility.argmax(axis=1) == chosen))
-        lost = utility[finite].max(axis=1) - utility[finite, chosen[finite]]
-        loss.append(lost.sum() / len(chosen))
+        differs = np.flatnonzero(utility.argmax(axis=1) != chosen)
+        agreement.append(1 - len(differs) / len(chosen))
+        loss.append((utility[differs].max(axis=1) - utility[differs, chosen[differs]]).sum() / len(chosen))
     return float(np.mean(agreement)), float(np.max(loss))
 
 
@@ -110,7 +110,7 @@ def export(checkpoint: Checkpoint, validation: Sequence[str]) -> Bundle:
             figures = manifest.figures | {"export_agreement": agreement, "export_quality_loss": loss}
             return with_probes(bundle.changed(precision=precision, figures=figures, notes=notes))
         notes.append(
-            f"In {precision}, only {agreement:.1%} of decisions agreed with the torch model and expected quality "
-            f"fell by {loss:.3f}, so the export keeps more precision."
+            f"In {precision}, only {agreement:.1%} of decisions agreed with the torch model and expected "
+            f"quality fell by {loss:.3f}, so the export keeps more precision."
         )
     raise BundleError(f"ONNX does not reproduce {checkpoint.settings.encoder}. {notes[-1]}")

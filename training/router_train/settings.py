@@ -18,7 +18,7 @@ class Settings(BaseModel, frozen=True, extra="forbid", allow_inf_nan=False):
     encoder: str = DEFAULT_ENCODER  # a Hugging Face name or folder
     layers: int | None = Field(None, ge=1)  # by default, 2 of the default encoder and all of any other
     max_tokens: int = Field(128, ge=8)
-    epochs: int | None = Field(None, ge=0)  # by default 1 to 4, fewer for more prompts
+    epochs: int | None = Field(None, ge=0)  # by default 1 to 3, fewer for more prompts
     learning_rate: float | None = Field(None, gt=0)  # by default lower for a wider encoder
     batch_size: int = Field(32, ge=2)
     max_prompts: int = Field(100_000, ge=100)  # a larger table is sampled

@@ -13,7 +13,7 @@ from router_train.encoders import Encoder
 from router_train.lesson import Lesson
 from router_train.progress import steps
 
-PROMPTS_TO_SEE, MOST_EPOCHS = 14_000, 4
+PROMPTS_TO_SEE, MOST_EPOCHS = 10_000, 3
 CHECKS, PATIENCE = 6, 3
 WARM_UP = 0.1
 HEAD_LEARNING_RATE = 2e-3
@@ -59,7 +59,7 @@ def tune(objective: Objective, lesson: Lesson, margin: float) -> bool:
     accelerator = start_accelerator()
     if not (batches := _batches(lesson, accelerator.num_processes)):
         return False
-    rate = lesson.settings.learning_rate or 1.5e-4 * (384 / len(objective.encoder.centre)) ** 2
+    rate = lesson.settings.learning_rate or 8e-5 * (384 / len(objective.encoder.centre)) ** 1.5
     inner = [parameter for parameter in objective.encoder.parameters() if parameter.requires_grad]
     groups = [
         {"params": inner, "lr": rate},
