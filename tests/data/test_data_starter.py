@@ -45,7 +45,6 @@ def test_there_are_long_easy_prompts_and_short_hard_ones(starter, ranks):
     assert (words[ranks == 2] < 25).mean() > 0.25
 
 
-@pytest.mark.xfail(reason="the shortest and the longest prompts are nearly all cheap: see the data card")
 def test_length_does_not_give_the_label_away(starter, ranks):
     """Guessing the commonest tier in each tenth by length must do little better than guessing blind."""
     tenths = np.array_split(ranks[np.argsort([len(prompt) for prompt in starter.prompts])], 10)
