@@ -1,0 +1,33 @@
+"""How often "keep 95% with 90% confidence" holds, and what the confidence costs."""
+
+import numpy as np
+
+from benchmarks.bench import contender, markdown, trained
+from router_data.sources import load_source
+from router_eval.evidence import gather
+from router_eval.measure import Harness
+from router_eval.trial import Trial
+from router_ml.promise import Promise, solve
+
+RESAMPLINGS = 400
+
+
+def table() -> str:
+    """MMLU-Pro's test rows stand for all traffic, and calibration rows are drawn from them with replacement."""
+    whole, promise, random = load_source("mmlu-pro"), Promise(), np.random.default_rng(0)
+    scorer, test = trained(whole, kind="classifier", seed=0), whole.where(whole.is_test)
+    evidence, trial, every = gather(scorer, test), Trial.of(test), np.arange(len(test))
+    hindsight = Harness(trial).measure(contender(scorer, test))["saving_at_95"].value
+    rows = []
+    for size in (100, 1000, 4000):
+        kept, saved = np.zeros((2, RESAMPLINGS))
+        for turn in range(RESAMPLINGS):
+            point = solve(promise, evidence.take(random.integers(len(test), size=size)), scorer.chooser)
+            chosen = scorer.chooser.choose(evidence.estimates, point.weight)
+            kept[turn] = trial.quality[every, chosen].mean() / trial.quality[:, trial.premium].mean()
+            saved[turn] = 1 - trial.cost[every, chosen].mean() / trial.cost[:, trial.premium].mean()
+        figures = (kept >= promise.value).mean(), kept.mean(), saved.mean(), hindsight
+        rows.append([f"{size:,}", *(f"{figure:.1%}" for figure in figures)])
+    return markdown(
+        ["Calibration rows", "Promise held", "Mean kept", "Mean saving", "Saving with hindsight"], rows
+    )
