@@ -1,7 +1,7 @@
 """`router-ml judge`: compare a router's answers with the premium model's."""
 
 from pathlib import Path
-from typing import Annotated, Any, Literal
+from typing import Annotated, Literal
 
 import typer
 
@@ -47,6 +47,7 @@ def command(
     with needs_extra("eval"):
         from router_data.load import load_outcomes
         from router_eval.calls.caller import CallSettings
+        from router_eval.collect.table import CONFIDENTIAL_NOTE
         from router_eval.judge.cases import make_docket, read_answers
         from router_eval.judge.findings import find
         from router_eval.judge.hearing import hear, verdict_table
@@ -54,16 +55,17 @@ def command(
         from router_eval.judge.report import write_report
         from router_eval.judge.routing import load_routing
     from router_ml.config import load_config
-    from router_ml.providers import Providers
+    from router_ml.gate import Gate
     from router_ml.reading.prompts import read_prompts
 
     verdicts = out / "verdicts.parquet"
     if out.is_file() or verdicts.resolve() in (path.resolve() for path in (answers, gold, prompts) if path):
         raise ConfigError(f"--out must name a folder, and {verdicts} must not be one of the inputs.")
-    settings = CallSettings(store, concurrency, retries, max_cost, dry_run, confidential)
     loaded = load_config(config)
     arbiter = spending.load_judge(loaded, judge, mode, rubric, judge_tokens)
     table = read_answers(answers, read_options(scale, price, None, column))
+    confidential = confidential or CONFIDENTIAL_NOTE in table.notes
+    settings = CallSettings(store, concurrency, retries, max_cost, dry_run, confidential)
     capped = dry_run or max_cost is not None
     routing = load_routing(loaded, bundle, table, confidential=confidential, capped=capped)
     sources = read_prompts(prompts) if prompts else None
@@ -75,13 +77,8 @@ def command(
     if dry_run:
         return
     findings = find(hearing, docket, arbiter, loaded, labels)
-    gate = Providers(loaded)
-
-    def sensitivity(body: dict[str, Any]) -> frozenset[str]:
-        return frozenset() if show_sensitive else gate.screen(body, confidential=confidential).classes
-
     verdict_table(hearing, table, arbiter).save(verdicts)
-    write_report(out, findings, hearing, sensitivity)
+    write_report(out, findings, hearing, None if show_sensitive else Gate.load(loaded.gate), confidential)
     print("\n".join([*findings.notes, f"Wrote report.html, metrics.json and verdicts.parquet in {out}."]))
     if not findings.conclusive:
         raise UpstreamError(findings.headline)

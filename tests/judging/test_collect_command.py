@@ -259,3 +259,8 @@ def test_a_newer_store_or_another_database_is_refused(lab, pragma, message):
         database.execute(f"PRAGMA {pragma} = 99")
     with pytest.raises(DataError, match=message):
         lab.run("collect", "prompts.jsonl")
+
+
+def test_half_an_emoji_is_kept_as_it_was_sent(lab):
+    lab.run("collect", lab.write("prompts.jsonl", [{"prompt": "Say \ud83d", "reference": "ok"}]))
+    assert table().prompts == ["Say ?"] and "Say ?" in lab.big.heard

@@ -268,3 +268,22 @@ def test_a_router_trains_on_the_verdicts(lab):
     lab.run("train", "out/verdicts.parquet", "--out", "bundle", "--kind", "static", "--no-track")
     manifest = Scorer.load("bundle").manifest
     assert (manifest.scale, manifest.premium, manifest.cost_basis) == ("preference", "big", "recorded")
+
+
+def test_a_table_collected_as_confidential_stays_so(lab):
+    lab.cards["big"]["accepts"] = ["confidential"]
+    lab.small.respond, lab.big.respond = "poor", "good"
+    lab.run(
+        "collect", lab.write("p.jsonl", [{"prompt": "An easy plan"}]), "--grade", "none", "--confidential"
+    )
+    with pytest.raises(UpstreamError):
+        judge(lab, "collected.parquet")
+    assert not lab.arbiter.requests
+
+
+def test_weighted_verdicts_need_token_probabilities(lab):
+    lab.arbiter.respond = "A"
+    with pytest.raises(UpstreamError):
+        judge(lab, answers(lab, ["poor"]), "--mode", "weighted")
+    assert "no token probabilities" in page(lab)
+    assert (lab.arbiter.requests[0].body["logprobs"], lab.arbiter.requests[0].body["max_tokens"]) == (True, 1)

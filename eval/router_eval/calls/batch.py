@@ -4,6 +4,7 @@ import asyncio
 from collections.abc import Awaitable, Callable, Iterable, Sequence
 from typing import TypeVar
 
+import numpy as np
 from rich.console import Console
 from rich.progress import MofNCompleteColumn, Progress, TextColumn
 
@@ -27,20 +28,23 @@ def run_batch(
     cards: Iterable[ModelCard],
     settings: CallSettings,
 ) -> tuple[list[Result], Bill]:
-    """Each item's result, in order. The `cards` that will be called are checked before any is paid."""
+    """Each item's result, in order. The `cards` that will be called are checked before any is paid.
+
+    Items are taken in a fixed shuffle, so that a run cut short by its budget has a fair sample.
+    """
     for card in cards:
         require_address(card)
         price_of(card)
     results: dict[int, Result] = {}
-    waiting = enumerate(items)
+    waiting = iter(np.random.default_rng(0).permutation(len(items)).tolist())
     console = Console(stderr=True)
     columns = *Progress.get_default_columns(), MofNCompleteColumn(), TextColumn("${task.fields[spent]:,.4f}")
     progress = Progress(*columns, console=console, transient=True, disable=not console.is_terminal)
     bar = progress.add_task("Prompts", total=len(items), spent=0)
 
     async def worker(caller: Caller) -> None:
-        for index, item in waiting:
-            results[index] = await work(caller, item)
+        for index in waiting:
+            results[index] = await work(caller, items[index])
             progress.update(bar, advance=1, spent=caller.bill.dollars)
 
     async def run() -> Bill:

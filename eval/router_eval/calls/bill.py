@@ -15,6 +15,7 @@ class Miss(StrEnum):
     CUT_OFF = "cut off at the token limit"
     NO_REFERENCE = "no reference to match"
     NO_ANSWER = "no answer in the table"
+    NO_LOGPROBS = "no token probabilities in the reply"
     UNREADABLE = "verdict unreadable"
 
 

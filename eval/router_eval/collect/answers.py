@@ -13,7 +13,7 @@ from router_eval.calls.caller import Caller, CallSettings
 from router_eval.calls.store import Reply
 from router_eval.collect.plan import Plan, distinct
 from router_eval.collect.references import Grading, matches
-from router_eval.judge.cases import CHATS_NOTE
+from router_eval.collect.table import CHATS_NOTE, CONFIDENTIAL_NOTE, storable, table_text
 from router_ml.config import ModelCard, RouterConfig
 from router_ml.messages import request_text
 from router_ml.prices import Price
@@ -49,7 +49,11 @@ def collect(
     columns = dict(zip(plan.columns, plan.cards, strict=True))
     table = Outcomes.from_rows(
         (
-            {"prompt": request_text(record.prompt), "group": record.group, "model": model}
+            {
+                "prompt": table_text(record.prompt),
+                "group": record.group and storable(record.group),
+                "model": model,
+            }
             | _facts(cell, card)
             for record, cells in zip(prompts, rows, strict=True)
             for (model, card), cell in zip(columns.items(), cells, strict=True)
@@ -57,7 +61,7 @@ def collect(
         "graded",
         name,
         prices={model: Price(price_of(c).input, price_of(c).output) for model, c in columns.items()},
-        notes=tuple(_notes(prompts, rows, config, plan)),
+        notes=(*_notes(prompts, rows, config, plan), *[CONFIDENTIAL_NOTE] * settings.confidential),
     )
     return table, bill
 

@@ -14,20 +14,18 @@ from router_data.load import join, load_outcomes
 from router_data.options import ReadOptions
 from router_data.outcomes import Outcomes
 from router_data.shapes import understand
+from router_eval.collect.table import CHATS_NOTE, table_text
 from router_eval.holdout import was_trained_on
 from router_eval.judge.routing import Routing
 from router_ml.bundle import Bundle
 from router_ml.config import RouterConfig
 from router_ml.errors import DataError
-from router_ml.messages import request_text
 from router_ml.prices import Price
 from router_ml.providers.catalog import known_price
 from router_ml.reading import delimited, json_records
 from router_ml.reading.prompts import PromptRecord
 from router_ml.reading.text import listed
 from router_ml.scales import CostBasis
-
-CHATS_NOTE = "Some prompts are chats, of which the table keeps only the text that a router scores."
 
 
 @dataclass(frozen=True)
@@ -91,7 +89,7 @@ def _records(table: Outcomes, sources: Iterable[PromptRecord] | None) -> Iterato
         sources = map(PromptRecord, table.prompts)
     by_text: defaultdict[str, list[PromptRecord]] = defaultdict(list)
     for record in sources:
-        by_text[request_text(record.prompt).strip()].append(record)
+        by_text[table_text(record.prompt)].append(record)
     for text, group in zip(table.prompts, table.groups, strict=True):
         found = sorted(by_text[text.strip()], key=lambda record: record.reference is None)
         certain = found and all(record.prompt == found[0].prompt for record in found)

@@ -65,8 +65,8 @@ def find(hearing: Hearing, docket: Docket, judge: Judge, config: RouterConfig, g
         notes.append(f"Only {seen.pairs} pairs of different answers were judged, too few for firm figures.")
     if seen.order_consistency.high < 0.75:
         notes.append(
-            f"The judge gives the same verdict in both orders only {percent(seen.order_consistency.value)} of "
-            "the time. Contradictions count as ties, so real losses may be hidden. Use a stronger judge."
+            f"The judge gives the same verdict in both orders only {percent(seen.order_consistency.value)} "
+            "of the time. Contradictions count as ties, so real losses may be hidden. Use a stronger judge."
         )
     slices = {
         "tier": standings_by(hearing, lambda case: case.tier),

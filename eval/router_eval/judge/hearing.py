@@ -10,11 +10,11 @@ from router_data.outcomes import Outcomes
 from router_eval.calls.batch import run_batch
 from router_eval.calls.bill import Bill, Miss
 from router_eval.calls.caller import Caller, CallSettings
+from router_eval.collect.table import CONFIDENTIAL_NOTE, table_text
 from router_eval.judge.cases import Case
 from router_eval.judge.judging import Judge, Verdict
 from router_eval.judge.questions import Mode
 from router_ml.config import RouterConfig
-from router_ml.messages import request_text
 
 _MEASURES = ("cost", "input_tokens", "output_tokens", "latency_ms")
 _TEST_EVERY = 5
@@ -37,16 +37,13 @@ class Hearing:
 def hear(
     cases: Sequence[Case], judge: Judge, config: RouterConfig, settings: CallSettings
 ) -> tuple[Hearing, Bill]:
-    """Cases are heard in a fixed shuffle, so that a run cut short by its budget has a fair sample."""
-
     async def decide(caller: Caller, case: Case) -> Verdict | Miss:
         if case.answer is None:
             return Miss.NO_ANSWER
         return await judge.compare(caller, case.record, case.answer, case.baseline)
 
-    order = np.random.default_rng(0).permutation(len(cases))
-    verdicts, bill = run_batch(decide, [cases[row] for row in order], config, [judge.card], settings)
-    return Hearing(cases, [verdicts[place] for place in order.argsort()]), bill
+    verdicts, bill = run_batch(decide, cases, config, [judge.card], settings)
+    return Hearing(cases, verdicts), bill
 
 
 def verdict_table(hearing: Hearing, answers: Outcomes, judge: Judge) -> Outcomes:
@@ -58,7 +55,7 @@ def verdict_table(hearing: Hearing, answers: Outcomes, judge: Judge) -> Outcomes
         for case, verdict in hearing.decided():
             if verdict.scores is None and case.model == case.premium:
                 continue
-            row = row_of[request_text(case.record.prompt).strip()]
+            row = row_of[table_text(case.record.prompt)]
             about = {"prompt": answers.prompts[row], "group": case.record.group}
             if verdict.scores is None:
                 yield about | {"model": case.model, "opponent": case.premium, "score": verdict.preference}
@@ -70,12 +67,14 @@ def verdict_table(hearing: Hearing, answers: Outcomes, judge: Judge) -> Outcomes
                 }
                 yield about | {"model": model, "answer": text, "score": value} | measured
 
+    notes = [f"Verdicts are model-labelled, by {judge.card.name}, on the answers that a router chose."]
+    notes += [CONFIDENTIAL_NOTE] * (CONFIDENTIAL_NOTE in answers.notes)
     table = Outcomes.from_rows(
         rows(),
         "graded" if judge.mode is Mode.SCORE else "preference",
         f"verdicts on {answers.name}",
         prices=answers.prices,
-        notes=(f"Verdicts are model-labelled, by {judge.card.name}, on the answers that a router chose.",),
+        notes=tuple(notes),
     )
     if len(table) and table.with_default_test().is_test.all():  # Nothing would be left to train on.
         return table.with_test(np.arange(len(table)) % _TEST_EVERY == 0)

@@ -69,6 +69,8 @@ class Judge:
         reply = await caller.ask(self.card, request, 1 if weighted else self.max_tokens)
         if isinstance(reply, Miss):
             return reply
+        if weighted and not reply.first_tokens:
+            return Miss.NO_LOGPROBS
         read = read_rating if self.mode is Mode.SCORE else read_preference
         if (value := read_weighted(reply) if weighted else read(reply, asked.code)) is None:
             return Miss.CUT_OFF if reply.cut_off and not weighted else Miss.UNREADABLE

@@ -9,13 +9,13 @@ import numpy as np
 
 from router_data.outcomes import Outcomes
 from router_eval.bootstrap import Interval
+from router_eval.collect.table import table_text
 from router_eval.judge.cases import Case
 from router_eval.judge.hearing import Hearing
 from router_eval.judge.judging import side
 from router_eval.judge.standing import share
 from router_ml.arrays import Ints
 from router_ml.errors import DataError
-from router_ml.messages import request_text
 
 # (prompt, model, opponent) to 1, 0 or −1, as the model won, tied or lost.
 Gold = Mapping[tuple[str, str, str], int]
@@ -81,7 +81,7 @@ def gold_for(cases: list[Case], labels: Outcomes) -> Gold:
 
 
 def _key(case: Case) -> tuple[str, str, str]:
-    return request_text(case.record.prompt).strip(), case.model, case.premium
+    return table_text(case.record.prompt), case.model, case.premium
 
 
 def agreement(hearing: Hearing, gold: Gold) -> Agreement | None:

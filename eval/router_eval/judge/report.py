@@ -1,9 +1,8 @@
 """Write report.html and metrics.json."""
 
-from collections.abc import Callable, Collection, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
 
 import orjson
 
@@ -13,15 +12,15 @@ from router_eval.judge.findings import Findings
 from router_eval.judge.hearing import Hearing
 from router_eval.judge.judging import Verdict
 from router_eval.judge.questions import transcript
+from router_ml.errors import RouterError
+from router_ml.gate import Gate
 from router_ml.pages import render, write_text
+from router_ml.providers.screening import screen
 from router_ml.router import request_body
 from router_ml.scales import COST_MEANING
 
 FORMAT = 1
 WORST_LOSSES = 10
-
-# The data classes that a request body holds.
-Sensitivity = Callable[[dict[str, Any]], Collection[str]]
 
 
 @dataclass(frozen=True)
@@ -32,23 +31,32 @@ class Loss:
     withheld: list[str]  # the data classes for which its text is not shown
 
 
-def _worst_losses(hearing: Hearing, sensitivity: Sensitivity) -> Iterator[Loss]:
+def _sensitive(case: Case, verdict: Verdict, gate: Gate, confidential: bool) -> list[str]:
+    said = [{"role": "assistant", "content": text} for text in (case.answer, case.baseline, *verdict.reasons)]
+    body = {"messages": [*request_body(case.record.prompt)["messages"], *said]}
+    try:
+        return sorted(screen(gate, body, confidential=confidential).classes)
+    except RouterError:
+        return ["unscanned"]
+
+
+def _worst_losses(hearing: Hearing, gate: Gate | None, confidential: bool) -> Iterator[Loss]:
     lost = [(case, verdict) for case, verdict in hearing.decided() if verdict.outcome < 0]
     lost.sort(key=lambda pair: pair[1].qualities[0] - pair[1].qualities[1])
     for case, verdict in lost[:WORST_LOSSES]:
-        texts = case.answer, case.baseline, *verdict.reasons
-        said = [{"role": "assistant", "content": text} for text in texts]
-        classes = sensitivity({"messages": [*request_body(case.record.prompt)["messages"], *said]})
-        yield Loss(case, verdict, transcript(case.record.prompt), sorted(classes))
+        withheld = _sensitive(case, verdict, gate, confidential) if gate else []
+        yield Loss(case, verdict, transcript(case.record.prompt), withheld)
 
 
-def write_report(out: Path, findings: Findings, hearing: Hearing, sensitivity: Sensitivity) -> None:
-    """A report gets passed around, so it quotes no text in which `sensitivity` finds anything."""
+def write_report(
+    out: Path, findings: Findings, hearing: Hearing, gate: Gate | None, confidential: bool
+) -> None:
+    """A report gets passed around, so it quotes no text in which the gate finds anything."""
     page = render(
         Path(__file__).with_name("report.html"),
         title="Routed answers against the premium model",
         found=findings,
-        losses=list(_worst_losses(hearing, sensitivity)),
+        losses=list(_worst_losses(hearing, gate, confidential)),
         cost_meaning=COST_MEANING[findings.cost_basis],
     )
     write_text(out / "report.html", page)

@@ -81,7 +81,7 @@ class PolicyRouting:
     def _named(self, card: str, column: str | None) -> str:
         """A column's answers stand for a card's only if no other card shares the column."""
         alone = sum(model.column == column for model in self.router.policy.pool) == 1
-        return column if card not in self.models and alone and column in self.models else card
+        return column if column and card not in self.models and alone and column in self.models else card
 
 
 Routing = BundleRouting | PolicyRouting

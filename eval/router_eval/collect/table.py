@@ -1,0 +1,16 @@
+"""What an outcome table keeps of a prompt, and the notes that tell a later command what it does not."""
+
+from router_ml.messages import Prompt, request_text
+
+CHATS_NOTE = "Some prompts are chats, of which the table keeps only the text that a router scores."
+CONFIDENTIAL_NOTE = "The prompts and answers are confidential."
+
+
+def storable(text: str) -> str:
+    """Half an emoji, left by cutting a text, becomes "?" as it does on its way to a model."""
+    return text.encode(errors="replace").decode()
+
+
+def table_text(prompt: Prompt) -> str:
+    """The text by which a prompt is found in a table."""
+    return storable(request_text(prompt)).strip()
