@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Self
 
 import numpy as np
@@ -35,11 +36,14 @@ class Sweep:
 
     def choose(self, weight: float | None) -> Ints:
         """Each prompt's column in the trial."""
-        starts = range(0, len(self.estimates.quality), ROWS_AT_ONCE)
-        parts = (
-            Estimates(*(a[start : start + ROWS_AT_ONCE] for a in self.estimates[:4])) for start in starts
-        )
-        return self.columns[np.concatenate([self.chooser.choose(part, weight) for part in parts])]
+        return self.columns.take(np.concatenate([self.chooser.choose(part, weight) for part in self._parts]))
+
+    @cached_property
+    def _parts(self) -> list[Estimates]:
+        """Views of a few rows each, which keep the rule's working arrays in the processor's cache."""
+        cuts = range(ROWS_AT_ONCE, len(self.estimates.quality), ROWS_AT_ONCE)
+        fields = (np.split(np.asarray(values), cuts) for values in self.estimates[:4])
+        return [Estimates(*part) for part in zip(*fields, strict=True)]
 
     def choices(self) -> Iterator[Ints]:
         """The choices at each weight, from the thriftiest to "quality alone"."""

@@ -50,8 +50,8 @@ def hold_out(outcomes: Outcomes, premium: str, bundles: Sequence[Bundle]) -> Hol
     seen = meant & was_trained_on(outcomes.prompts, bundles)
     tainted = bool(seen.any() and (meant & ~seen).sum() < min(FEWEST_ROWS, meant.sum() / 2))
     tested = meant if tainted else meant & ~seen
-    measured = (~np.isnan(observed(outcomes, premium)[tested])).any(axis=0)
-    scored = [model for model, has_any in zip(outcomes.models, measured, strict=True) if has_any]
+    measured = np.isfinite(observed(outcomes, premium)[tested]).sum(axis=0)
+    scored = [model for model, count in zip(outcomes.models, measured, strict=True) if count]
     if premium not in scored or len(scored) < 2:
         raise DataError(
             f"The evaluated rows of {outcomes.name} need results for {premium} and another model, "

@@ -59,7 +59,8 @@ class Harness:
         self._premium = Curve(*(values[:, trial.premium] for values in self._models))
 
     def measure(self, contender: Contender) -> Figures:
-        draws, frontier, shares = {}, None, None
+        draws: dict[str, Floats] = {}
+        frontier, shares = None, None
         if contender.chosen is not None:
             draws |= self._point(contender.chosen)
             answered = contender.chosen[contender.chosen != REFUSED]

@@ -94,7 +94,7 @@ def gap_curve(priority: Floats, weak: Floats, strong: Floats) -> Curve:
     """
     batch = np.unique(-np.asarray(priority, np.float64), return_inverse=True)[1]
     gains = np.subtract(strong, weak, dtype=np.float64)
-    return recovery(np.bincount(batch).astype(np.float64), np.bincount(batch, gains))
+    return recovery(np.bincount(batch).astype(np.float64), np.asarray(np.bincount(batch, gains)))
 
 
 def area(curve: Curve) -> Floats:

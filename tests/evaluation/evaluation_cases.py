@@ -10,17 +10,6 @@ from router_ml.cli import build_app
 
 EASY = ["hello", "thanks", "greet", "weather", "recipe", "birthday", "poem", "holiday", "colour", "joke"]
 HARD = ["prove", "theorem", "integral", "deadlock", "compiler", "statute", "lemma", "matrix", "mutex", "tort"]
-    "prove",
-    "theorem",
-    "integral",
-    "deadlock",
-    "compiler",
-    "statute",
-    "lemma",
-    "matrix",
-    "mutex",
-    "tort",
-]
 FILLER = ["please", "could", "you", "about", "the", "with", "for", "now", "today", "again", "this", "that"]
 
 

@@ -33,10 +33,9 @@ def _loss(strength: Floats, battles: Pairs) -> tuple[float, Floats]:
     row, first, second, score = battles
     lead = strength[row, first] - strength[row, second]
     error, start = expit(lead) - score, row * strength.shape[1]
-    slope = np.bincount(start + first, error, strength.size) - np.bincount(
-        start + second, error, strength.size
-    )
-    return float((np.logaddexp(0, lead) - score * lead).sum()), slope.reshape(strength.shape)
+    won, lost = (np.bincount(start + side, error, strength.size) for side in (first, second))
+    slope = np.subtract(won, lost, dtype=np.float64)
+    return float((np.logaddexp(0, lead) - score * lead).sum()), np.reshape(slope, strength.shape)
 
 
 def _fit(vectors: Floats, battles: Pairs, models: int, decay: float) -> Floats:
@@ -53,7 +52,7 @@ def matrix_factorisation(train: Outcomes, prompts: list[str], embed: Embed | Non
     """The weight decay is chosen on a fifth of the training rows."""
     embed, learned, battles = embed or embedder(), lessons(train), _battles(train)
     vectors, models, held = embed(train.prompts), len(train.models), held_out(len(train))[battles.row]
-    fitting, checking = (Pairs(*(values[part] for values in battles)) for part in (~held, held))
+    fitting, checking = (Pairs._make(values[part] for values in battles) for part in (~held, held))
     decay = min(DECAYS, key=lambda decay: _loss(vectors @ _fit(vectors, fitting, models, decay), checking)[0])
     strength = embed(prompts) @ _fit(vectors, battles, models, decay)
     beats_premium = expit(strength - strength[:, [learned.premium]])

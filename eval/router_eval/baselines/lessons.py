@@ -29,7 +29,7 @@ def lessons(train: Outcomes) -> Lessons:
 
 def held_out(rows: int) -> Mask:
     """A fixed fifth of the training rows, on which a baseline chooses its own shrinkage."""
-    return np.random.default_rng(0).permutation(rows) % 5 == 4
+    return np.asarray(np.random.default_rng(0).permutation(rows) % 5 == 4)
 
 
 def with_costs(prompts: list[str], quality: Floats, answer_tokens: Floats) -> Estimates:
