@@ -15,6 +15,8 @@ from router_ml.monitor.window import Span
 FALSE_ALARMS = 0.01
 LEAST_SHIFT = 0.05
 LEAST_REQUESTS = 30  # on each side of a shift
+# Until there are periods enough to measure it, shares are taken to wander by about 3 points.
+PRIOR_SPREAD, PRIOR_PERIODS = 0.03, 4
 
 
 @dataclass(frozen=True)
@@ -51,13 +53,13 @@ def find_shifts(periods: Sequence[Period]) -> list[Shift]:
     splits = [
         n for n in range(1, len(periods)) if min(requests[:n].sum(), requests[n:].sum()) >= LEAST_REQUESTS
     ]
-    if len(periods) < 3 or not splits:
+    if not splits:
         return []
     shifts = []
     for tier in periods[0].chosen:
         shares = np.array([period.chosen[tier] for period in periods]) / requests
         (t, before, after), split = max((_step(shares, requests, split), split) for split in splits)
-        p_value = t_tail(t, len(periods) - 2) * len(splits) * len(periods[0].chosen)
+        p_value = t_tail(t, len(periods) - 2 + PRIOR_PERIODS) * len(splits) * len(periods[0].chosen)
         if p_value < FALSE_ALARMS and abs(after - before) >= LEAST_SHIFT:
             shifts.append(Shift(tier, periods[split].start, before, after, p_value))
     return sorted(shifts, key=lambda shift: shift.p_value)
@@ -76,7 +78,9 @@ def _step(shares: Floats, requests: Floats, split: int) -> tuple[float, float, f
     # DerSimonian and Laird's moment estimate, with each period weighted by its requests.
     weights = np.concatenate([requests[side] / requests[side].sum() for side in sides])
     excess = requests @ (np.square(shares - expected) - noise * (1 - weights))
-    between = max(0.0, excess / (requests @ (1 - weights)))
+    freedom = len(shares) - 2
+    measured = max(0.0, excess / (requests @ (1 - weights))) if freedom else 0.0
+    between = (freedom * measured + PRIOR_PERIODS * PRIOR_SPREAD**2) / (freedom + PRIOR_PERIODS)
     pooled = np.average(shares, weights=requests)
     variance = np.square(weights) @ (pooled * (1 - pooled) / requests + between)
-    return abs(after - before) / math.sqrt(variance) if variance else 0.0, before, after
+    return abs(after - before) / math.sqrt(variance), before, after

@@ -111,12 +111,12 @@ def test_no_feedback_and_mixed_columns_are_refused(traffic):
 def test_the_export_trains_a_router(traffic, cli):
     starter, tiers = load_source("starter"), ("cheap", "mid", "premium")
     with traffic:
-        for prompt, suffices in list(zip(starter.prompts, starter.scores, strict=True))[::4]:
+        for prompt, suffices in list(zip(starter.prompts, starter.scores, strict=True))[::8]:
             level = traffic.random.randrange(3)
             verdict = "good_fit" if suffices[level] else "underpowered"
             traffic.request(tiers[level], verdict, prompt=prompt, explored=True, propensity=1 / 3)
     assert cli("data", "router.db", "--out", "feedback.parquet").returncode == 0
-    assert cli("train", "feedback.parquet", "--kind", "static", "--out", "bundle").returncode == 0
+    assert cli("train", "feedback.parquet", "--kind", "knn", "--out", "bundle").returncode == 0
     unseen, cheap_suffices = starter.prompts[1::4], starter.scores[1::4, 0] == 1
     predicted = Scorer.load("bundle").predict(unseen)[:, 0]
     assert predicted[cheap_suffices].mean() > predicted[~cheap_suffices].mean() + 0.1

@@ -40,6 +40,12 @@ def test_a_complete_switch_alerts_and_a_constant_share_does_not():
     assert [(shift.tier, shift.at) for shift in find_shifts(periods)] == [("cheap", 6), ("mid", 6)]
 
 
+@pytest.mark.parametrize(("later", "shifts"), [(100, 2), (350, 0)])
+def test_two_periods_are_enough_for_a_large_shift(later, shifts):
+    periods = [Period(n, 500, {"cheap": k, "mid": 500 - k}) for n, k in enumerate((400, later))]
+    assert len(find_shifts(periods)) == shifts
+
+
 @pytest.mark.parametrize("freedom", [6, 9, 30, 1000])
 def test_t_agrees_with_scipy(freedom):
     assert t_interval(0, 1, freedom).high == pytest.approx(stats.t.ppf(0.975, freedom), rel=0.01)
