@@ -1,5 +1,6 @@
 """`router-ml serve`."""
 
+import gc
 import logging
 import socket
 from pathlib import Path
@@ -43,4 +44,5 @@ def command(
         server_header=False,
         timeout_keep_alive=KEEP_ALIVE_S,
     )
+    gc.freeze()  # What start-up made lives for good, and a collection that walks it takes 100 ms.
     uvicorn.Server(settings).run([listener])

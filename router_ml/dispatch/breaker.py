@@ -36,13 +36,15 @@ class Breaker:
         if self._on_trial is request:
             self._on_trial = None
 
-    def report(self, request: object, healthy: bool | None, settings: BreakerSettings) -> None:
-        """Count a call. `None` is for one that says nothing of the model's health."""
+    def report(self, request: object, healthy: bool | None, settings: BreakerSettings) -> bool:
+        """Count a call, and say whether it opened the breaker. `None` says nothing of the model's health."""
         with self._lock:
             self.end_trial(request)
+            was_open = self.is_open
             if healthy:
                 self._errors, self._open_until = 0, None
             elif healthy is not None:
                 self._errors += 1
                 if self._errors >= settings.failures:
                     self._open_until = self._clock() + settings.cooldown_s
+            return self.is_open and not was_open

@@ -1,5 +1,6 @@
 """The fallback chain: try one model after another, within the breakers, the budgets and one deadline."""
 
+import logging
 import math
 import time
 from collections.abc import Awaitable, Callable, Mapping
@@ -19,6 +20,7 @@ from router_ml.prices import ASSUMED_ANSWER_TOKENS
 from router_ml.providers import CallError
 
 Result = TypeVar("Result")
+log = logging.getLogger("router_ml.dispatch")
 
 # These failures depend on the request, so they say nothing of the model's health.
 _OWN_TO_THE_REQUEST = ("request", "unfit", "quality", "dropped")
@@ -72,7 +74,8 @@ class Chain:
         record = attempt.end(journal.record.replay_id, ending)
         hurried = attempt.limit_s < min(self._timeout_s(attempt.model), dispatch.deadline_s / 2)
         telling = ending not in _OWN_TO_THE_REQUEST and not (ending == "timeout" and hurried)
-        self._breakers[attempt.model.name].report(self, ending == "ok" if telling else None, dispatch.breaker)
+        if self._breakers[record.model].report(self, ending == "ok" if telling else None, dispatch.breaker):
+            log.warning("Skipping %s after repeated errors. The last: %s.", record.model, self._failures[-1])
         if attempt.usage and journal.record.model:
             journal.used(attempt.usage, self._plan.chosen_price, self._plan.premium_price)
         return journal.write(status, record, attempt.grant.held)

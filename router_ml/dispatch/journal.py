@@ -22,6 +22,7 @@ class Journal:
     ) -> None:
         self.ledger, self.caller = ledger, caller
         self.started = time.monotonic()
+        self.scoring_cost = 0.0
         self.reasons: list[str] = []
         self.attempts: list[AttemptRecord] = []
         self.record = DecisionRecord(
@@ -34,11 +35,16 @@ class Journal:
         )
         self._on_close = on_close
 
+    @property
+    def elapsed_ms(self) -> float:
+        return (time.monotonic() - self.started) * 1000
+
     def decided(self, decision: Decision) -> None:
         record = self.record
         record.chosen_model, record.chosen_tier = decision.model, decision.tier
         record.chosen_column, record.scores = decision.column, decision.scores
         record.bundle_version = decision.bundle_version
+        self.scoring_cost = decision.scoring_cost
         self.reasons += decision.reasons
 
     def answered_by(self, model: Model, first_choice: bool) -> None:
@@ -77,7 +83,7 @@ class Journal:
             record.attempts = attempt.number
             record.cost += attempt.cost
         record.status, record.reasons = status, tuple(self.reasons)
-        record.latency_ms = (time.monotonic() - self.started) * 1000
+        record.latency_ms = self.elapsed_ms
         written = self.ledger.record(record, attempt, held)
         if status != "pending" and self._on_close:
             self._on_close(self)

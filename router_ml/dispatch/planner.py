@@ -1,35 +1,36 @@
 """From a request to a plan: the router's decision, given what the ledger knows, and any experiment."""
 
 import asyncio
-import time
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Collection, Mapping
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import replace
-from typing import Any, TypeVar
+from contextlib import nullcontext
+from functools import partial
+from typing import Any
+
+import orjson
 
 from router_ml.config.cards import CardPrice
 from router_ml.config.root import AUTO
 from router_ml.dispatch.allowance import Allowance, check_counts
-from router_ml.dispatch.conversation import Thread, find_thread
+from router_ml.dispatch.conversation import find_thread
 from router_ml.dispatch.experiments import arm_of, assign
 from router_ml.dispatch.journal import Journal
 from router_ml.dispatch.plan import Plan
+from router_ml.dispatch.scoring_bill import paid_scoring
 from router_ml.errors import DataError, NoRouteError
-from router_ml.ledger import AttemptRecord, Shortfall
 from router_ml.ledger.records import Turn
 from router_ml.policy.constraints import constrain, plan_of
 from router_ml.policy.decide import Policy
 from router_ml.policy.decision import Decision
 from router_ml.policy.pool import Model
 from router_ml.policy.request import Budget, Request, Situation, read_request
-from router_ml.policy.scorers.heuristic import HeuristicScorer
 from router_ml.providers import Providers, price_of
 from router_ml.providers.catalog import known_price
 
-Result = TypeVar("Result")
-
-# The `llm` scorer sends its instructions and at most 2,000 characters, and asks for one word.
-_MOST_SCORING_TOKENS = (8_700, 16)
+# Ordinary requests go fastest on few threads, which seldom fight over the interpreter. Long ones, and
+# those whose scorer waits on the network, have threads of their own and so hold nobody up.
+_QUICK_THREADS, _SLOW_THREADS = 2, 32
+_QUICK_BYTES = 32 * 1024
 
 
 class Planner:
@@ -37,54 +38,59 @@ class Planner:
         self._policy, self._providers, self._config = policy, providers, policy.config
         self._models = {model.name: model for model in policy.pool}
         self._premium_price = _premium_price(policy)
-        self._threads = ThreadPoolExecutor(32, "router-ml-scoring")
+        algorithm = policy.config.algorithm
+        self._asked = (
+            self._config.card(algorithm.llm.model) if algorithm.type == "llm" and algorithm.llm else None
+        )
+        remote = self._asked or (algorithm.router_dc and algorithm.router_dc.endpoint)
+        self._slow = ThreadPoolExecutor(_SLOW_THREADS, "router-ml-slow-scoring")
+        self._quick = self._slow if remote else ThreadPoolExecutor(_QUICK_THREADS, "router-ml-scoring")
 
     async def plan(self, body: Mapping[str, Any], journal: Journal, budget: Budget | None) -> Plan:
-        """Decide, and note it in the journal. A refusal is recorded before it is raised."""
+        """Decide, off the event loop. A refusal is recorded before it is raised."""
         journal.ledger.require()
+        allowance = Allowance(journal.ledger, self._config.budgets, journal.caller, journal.record.at)
+        threads = self._quick if _is_short(body) else self._slow
+        billing = paid_scoring(self._policy, self._asked, allowance, journal) if self._asked else None
         try:
-            return await self._plan(body, journal, budget)
+            async with billing or nullcontext(self._policy) as policy:
+                work = partial(self._plan, policy, body, journal, allowance, budget)
+                return await asyncio.get_running_loop().run_in_executor(threads, work)
         except NoRouteError as refusal:
             journal.reasons += map(str.strip, str(refusal).splitlines())
             await journal.write("refused")
             raise
 
-    async def _plan(self, body: Mapping[str, Any], journal: Journal, budget: Budget | None) -> Plan:
-        config, caller, record = self._config, journal.caller, journal.record
-        asked = body.get("model")
-        request, thread = await self._off_loop(self._read, body, journal)
-        record.classes = sorted(request.screened.classes)
+    def _plan(
+        self,
+        policy: Policy,
+        body: Mapping[str, Any],
+        journal: Journal,
+        allowance: Allowance,
+        budget: Budget | None,
+    ) -> Plan:
+        config, caller, record, asked = self._config, journal.caller, journal.record, body.get("model")
+        request = self._read(body, journal)
+        thread = find_thread(request.screened, caller)
         record.arm = arm_of(config.experiments, caller, thread.opening) if asked in (None, AUTO) else "named"
-        if config.ledger.store_prompts and not record.classes:
-            record.prompt = request.text.replace("\0", "")  # PostgreSQL's text has no NUL.
-
-        turn, overrides = await self._last_turn(thread, journal), await journal.ledger.overrides()
-        current = turn and (turn.model if record.arm == "router" else turn.chosen_model)
+        since = record.at - config.dispatch.conversation_s
+        turn = journal.ledger.last_turn(thread.earlier, since) if thread.earlier else None
+        current = None if turn is None else turn.model if record.arm == "router" else turn.chosen_model
+        overrides = journal.ledger.overrides()
         situation = Situation(
-            *(caller.plan, caller.feature, caller.endpoint, caller.latency, asked),
-            budget=budget,
-            current_model=current,
-            raised_tiers=overrides,
+            caller.plan, caller.feature, caller.endpoint, caller.latency, asked, budget, current, overrides
         )
         record.plan = plan_of(config, situation)
-        allowance = Allowance(journal.ledger, config.budgets, caller, record.at)
-        decision = await self._decide(request, situation, allowance, journal)
+        decision = policy.decide(request, situation)
+        journal.decided(decision)
         record.override_id = _override_applied(decision, overrides)
 
         def permitted() -> dict[str, Model]:
-            return {
-                model.name: model for model in constrain(self._policy.pool, config, request, situation, [])
-            }
+            return {model.name: model for model in constrain(policy.pool, config, request, situation, [])}
 
-        free_choice = decision.scores and turn is None
-        options = [name for name in decision.allowed if self._models[name].scored] if free_choice else []
-        assignment = assign(config.experiments, record.arm, decision.model, options, permitted)
-        record.propensity, record.explored = assignment.propensity, assignment.explored
-        journal.reasons += [assignment.reason] if assignment.reason else []
-        order = [assignment.model, decision.model, *decision.fallbacks]
+        order = [self._first(decision, turn, permitted, journal), decision.model, *decision.fallbacks]
         if turn and request.in_tool_loop and record.arm in ("shadow", "baseline") and turn.model in order:
             order.insert(0, turn.model)
-
         allowed_s = caller.latency / 1000 if isinstance(caller.latency, int | float) else float("inf")
         return Plan(
             request=request,
@@ -98,55 +104,40 @@ class Planner:
             premium_price=self._premium_price,
         )
 
-    def _read(self, body: Mapping[str, Any], journal: Journal) -> tuple[Request, Thread]:
+    def _read(self, body: Mapping[str, Any], journal: Journal) -> Request:
         if not isinstance(body.get("stream_options") or {}, Mapping):
             raise DataError("`stream_options` must be an object.")
         fields = {name: value for name, value in body.items() if name != "model"}
         screened = self._providers.screen(fields, confidential=journal.caller.confidential)
         check_counts(screened)
-        return read_request(screened), find_thread(screened, journal.caller)
+        request = read_request(screened)
+        journal.record.classes = sorted(screened.classes)
+        if self._config.ledger.store_prompts and not screened.classes:
+            journal.record.prompt = request.text.replace("\0", "")  # PostgreSQL's text has no NUL.
+        return request
 
-    async def _last_turn(self, thread: Thread, journal: Journal) -> Turn | None:
-        if not thread.earlier:
-            return None
-        return await journal.ledger.last_turn(
-            thread.earlier, time.time() - self._config.dispatch.conversation_s
-        )
+    def _first(
+        self,
+        decision: Decision,
+        turn: Turn | None,
+        permitted: Callable[[], Collection[str]],
+        journal: Journal,
+    ) -> str:
+        """The model to try first. Only a conversation's first turn, if the scorer chose it, may explore."""
+        record, free_choice = journal.record, decision.scores and turn is None
+        options = [name for name in decision.allowed if self._models[name].scored] if free_choice else []
+        assignment = assign(self._config.experiments, record.arm, decision.model, options, permitted)
+        record.propensity, record.explored = assignment.propensity, assignment.explored
+        if assignment.reason:
+            journal.reasons.append(assignment.reason)
+        return assignment.model
 
-    async def _decide(
-        self, request: Request, situation: Situation, allowance: Allowance, journal: Journal
-    ) -> Decision:
-        """An `llm` scorer's call comes out of the caller's budget too. Past that, the heuristic scores."""
-        policy, algorithm, held = self._policy, self._config.algorithm, None
-        judge = self._config.card(algorithm.llm.model) if algorithm.type == "llm" and algorithm.llm else None
-        if judge and allowance.accounts:
-            price, (prompt, answer) = price_of(judge), _MOST_SCORING_TOKENS
-            most = (prompt * price.input + answer * price.output) / 1e6
-            held = allowance.claim(f"{journal.record.replay_id}/0", most, most) if most else None
-            if held and isinstance(shortfall := await journal.ledger.reserve(held), Shortfall):
-                journal.reasons.append(f"budget: the heuristic scores, since {shortfall}")
-                policy, held = replace(policy, scorer=HeuristicScorer(algorithm.heuristic)), None
-        started, scoring = time.time(), None
-        try:
-            decision = await self._off_loop(policy.decide, request, situation)
-            journal.decided(decision)
-            if judge and decision.scoring_cost:
-                scoring = AttemptRecord(
-                    replay_id=journal.record.replay_id,
-                    number=0,
-                    at=started,
-                    model=judge.name,
-                    status="scoring",
-                    cost=decision.scoring_cost,
-                    latency_ms=(time.time() - started) * 1000,
-                )
-        finally:
-            if held or scoring:
-                journal.write("pending", scoring, held)
-        return decision
 
-    def _off_loop(self, work: Callable[..., Result], *arguments: Any) -> asyncio.Future[Result]:
-        return asyncio.get_running_loop().run_in_executor(self._threads, work, *arguments)
+def _is_short(body: Mapping[str, Any]) -> bool:
+    try:
+        return len(orjson.dumps(body)) <= _QUICK_BYTES
+    except orjson.JSONEncodeError:  # Screening will convert it, or say what is wrong.
+        return False
 
 
 def _override_applied(decision: Decision, overrides: Mapping[str, int]) -> int | None:

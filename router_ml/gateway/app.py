@@ -6,6 +6,7 @@ import threading
 from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import asynccontextmanager
 from functools import partial
+from typing import Any
 
 from fastapi import FastAPI, Request, Response
 from starlette.exceptions import HTTPException
@@ -33,10 +34,18 @@ ROUTES: tuple[tuple[str, str, Endpoint], ...] = (
     ("GET", "/metrics", operations.metrics),
 )
 
+# FastAPI's own spans would go to whichever provider the process has. Ours go where `gateway.tracing` says.
+_NO_TELEMETRY: Any = {"tracing": False, "metrics": False, "logs": False, "auto_configure": False}
+
 
 def create_app(service: Service, *, watch: bool = False) -> FastAPI:
     """Plain routes: a body is passed through, so FastAPI has nothing to validate or inject."""
-    app = FastAPI(title="router-ml", openapi_url=None, lifespan=partial(_lifespan, service, watch))
+    app = FastAPI(
+        title="router-ml",
+        openapi_url=None,
+        telemetry=_NO_TELEMETRY,
+        lifespan=partial(_lifespan, service, watch),
+    )
     for method, path, endpoint in ROUTES:
         app.add_route(path, partial(endpoint, service), [method])
     for kind in (RouterError, HTTPException, ClientDisconnect, Exception):

@@ -67,14 +67,15 @@ async def models(service: Service, request: Request) -> Response:
 
 
 async def _begin(service: Service, loaded: Loaded, request: Request) -> tuple[dict[str, Any], Journal]:
-    identity = loaded.access.identify(request.headers)
+    headers = dict(request.headers.items())
+    identity = loaded.access.identify(headers)
     body = await read_object(request, loaded.config.gateway.max_body_bytes)
     if body.get("model") is not None:
         _require_model(loaded, body["model"])
     if not isinstance(body.get("stream") or False, bool):
         raise DataError("`stream` must be true or false.")
-    caller = _caller(identity, request.headers, body, request.scope["path"])
-    journal = Journal(service.ledger, caller, partial(service.observe, headers=request.headers))
+    caller = _caller(identity, headers, body, request.scope["path"])
+    journal = Journal(service.ledger, caller, partial(service.observe, headers=headers))
     for field in _REDIRECTING & body.keys():
         del body[field]
         journal.reasons.append(f"gateway: left out `{field}`, which could send the request elsewhere")

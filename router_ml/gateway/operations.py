@@ -1,5 +1,6 @@
 """The endpoints for running a gateway: probes, metrics, records, budgets and reloading."""
 
+import asyncio
 import time
 
 from fastapi import Request, Response
@@ -21,7 +22,7 @@ async def health(service: Service, request: Request) -> Response:
 async def ready(service: Service, request: Request) -> Response:
     """Ready while the ledger answers. A model's outage is no reason to take a gateway out of service."""
     service.ledger.require()
-    await service.ledger.overrides()
+    await asyncio.to_thread(service.ledger.overrides)
     return _serving(service)
 
 

@@ -1,8 +1,10 @@
 """Open the ledger's database and bring its schema up to date."""
 
+import os
 import sqlite3
 import threading
 import time
+import weakref
 from pathlib import Path
 
 import orjson
@@ -16,6 +18,7 @@ REVISION = "0001"
 VERSION_TABLE = "router_ml_version"
 WAIT_S = 10
 _LOCK_KEY = int.from_bytes(b"routerml")
+_engines: weakref.WeakSet[Engine] = weakref.WeakSet()
 _migrating = threading.Lock()  # Alembic keeps the running migration in a global.
 
 
@@ -59,7 +62,11 @@ def lock(connection: Connection) -> None:
     if connection.dialect.name == "sqlite":
         connection.exec_driver_sql("BEGIN IMMEDIATE")
     else:
-        connection.exec_driver_sql(f"SELECT pg_advisory_xact_lock({_LOCK_KEY})")
+        # A process that freezes while it holds the lock is cut off before the others stop waiting.
+        connection.exec_driver_sql(
+            f"SELECT set_config('idle_in_transaction_session_timeout', '{WAIT_S}s', true), "
+            f"set_config('lock_timeout', '{2 * WAIT_S}s', true), pg_advisory_xact_lock({_LOCK_KEY})"
+        )
 
 
 def _ensure_file(path: Path, create: bool) -> None:
@@ -87,7 +94,18 @@ def _engine(address: URL) -> Engine:
         )
     if on_sqlite:
         event.listen(engine, "connect", _write_ahead)
+    _engines.add(engine)
     return engine
+
+
+def _disconnect_all() -> None:
+    """A connection carried across a fork shares a socket, or believes in file locks that it does not hold."""
+    for engine in list(_engines):
+        engine.dispose()
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(before=_disconnect_all)
 
 
 def _write_ahead(connection: sqlite3.Connection, _: object) -> None:

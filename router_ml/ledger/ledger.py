@@ -60,16 +60,17 @@ class Ledger:
     async def replay(self, replay_id: str, tenant: str | None) -> dict[str, Any] | None:
         return await self._call(partial(records.read_replay, replay_id=replay_id, tenant=tenant))
 
-    async def last_turn(self, digests: Sequence[str], since: float) -> records.Turn | None:
-        return await self._call(partial(records.last_turn, digests=digests, since=since))
-
     async def balances(self, accounts: Sequence[Account]) -> tuple[Dollars, Dollars]:
         return await self._call(partial(budgets.balances, accounts=accounts), exclusive=True)
 
-    async def overrides(self) -> dict[str, int]:
-        """The override on each tier, as of at most a second ago."""
+    def last_turn(self, digests: Sequence[str], since: float) -> records.Turn | None:
+        """It blocks: call it off an event loop."""
+        return self._wait_for(partial(records.last_turn, digests=digests, since=since))
+
+    def overrides(self) -> dict[str, int]:
+        """The override on each tier, as of at most a second ago. It may block."""
         if time.monotonic() > self._overrides_until:
-            self._overrides = await self._call(active_overrides)
+            self._overrides = self._wait_for(active_overrides)
             self._overrides_until = time.monotonic() + OVERRIDES_FRESH_S
         return self._overrides
 
@@ -79,6 +80,10 @@ class Ledger:
 
     def _call(self, query: Callable[[Connection], Result], *, exclusive: bool = False) -> Awaitable[Result]:
         return self._writer.submit(Job(_each, query, exclusive))
+
+    def _wait_for(self, query: Callable[[Connection], Result]) -> Result:
+        result: Result = self._writer.run(Job(_each, query))
+        return result
 
 
 class _Leases:

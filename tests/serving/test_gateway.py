@@ -1,4 +1,5 @@
 import asyncio
+import shutil
 import threading
 from concurrent.futures import ThreadPoolExecutor
 from http.server import BaseHTTPRequestHandler, HTTPServer
@@ -23,7 +24,7 @@ from serving_cases import (
     text_of,
 )
 
-from router_ml import ConfigError
+from router_ml import ConfigError, Scorer
 from router_ml.gateway import Service
 from router_ml.ledger import database
 from router_ml.policy.decide import Policy
@@ -233,6 +234,32 @@ def test_scoring_leaves_the_event_loop_free(pool, monkeypatch):
         assert ask(http).status_code == 200 and not slow.done()
         release.set()
         assert slow.result().status_code == 200
+
+
+def test_a_new_bundle_takes_over_and_a_damaged_one_does_not(pool, starter_bundle):
+    bundle = shutil.copytree(starter_bundle, pool.folder / "bundle")
+    admin = {"admin": {"key": "admin-key"}}
+    with pool.gateway(gateway=admin) as http:
+        pool.write(gateway=admin, algorithm={"trained": {"bundle": "bundle"}})
+        version = http.post("/v1/router/reload", headers=bearer("admin-key")).json()["bundle_version"]
+        (bundle / "model.onnx").write_bytes(b"damaged")
+        assert http.post("/v1/router/reload", headers=bearer("admin-key")).status_code == 422
+        assert ask(http).status_code == 200
+    (row,) = pool.rows("decisions")
+    assert row.bundle_version == version == Scorer.load(starter_bundle).manifest.version
+    assert (row.scores.keys(), row.premium_cost) == ({"cheap", "mid", "premium"}, cost("large"))
+
+
+@pytest.mark.parametrize("stream", [False, True])
+def test_a_provider_behind_litellm_answers_and_falls_back_alike(pool, stream):
+    for name in ("small", "medium"):
+        pool.cards[name] |= {"model": f"hosted_vllm/{name}", "api_key": "unused"}
+    pool.replies["small"] = Reply(status=500)
+    with pool.gateway(budgets={"tenant": {"day": 1}}) as http, sdk(http.base_url) as client:
+        reply = client.chat.completions.create(model="auto", messages=chat(EASY), stream=stream)
+        assert (text_of(reply) if stream else reply.choices[0].message.content) == "medium"
+    assert pool.called == ["small", "medium"]
+    assert pool.rows("decisions")[0].cost == cost("medium")
 
 
 def test_nothing_is_spent_while_the_ledger_is_away(pool, monkeypatch):

@@ -192,3 +192,18 @@ def test_a_charge_made_during_an_outage_is_written_after_it(tmp_path, monkeypatc
 
     with closing(Ledger(connect(None, tmp_path))) as ledger:
         asyncio.run(scenario(ledger))
+
+
+def test_a_connection_that_the_server_closed_is_replaced_unnoticed(postgres_url):
+    others = "FROM pg_stat_activity WHERE datname = current_database() AND pid <> pg_backend_pid()"
+
+    async def scenario(ledger):
+        await charge(ledger, "a", 0.25)
+        with connect(postgres_url).begin() as connection:
+            connection.exec_driver_sql(f"SELECT pg_terminate_backend(pid, 5000) {others}")
+        connection.engine.dispose()
+        await charge(ledger, "b", 0.5)
+        assert (await ledger.replay("b", None))["cost"] == 0.5
+
+    with closing(Ledger(connect(postgres_url))) as ledger:
+        asyncio.run(scenario(ledger))

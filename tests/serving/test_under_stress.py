@@ -1,4 +1,4 @@
-"""Real `router-ml serve` processes under faults, crowds, reloads and kill -9, called with the openai client."""
+"""`router-ml serve` processes under faults, crowds, reloads and kill -9, called with the openai client."""
 
 import asyncio
 import random
@@ -45,7 +45,7 @@ FAULTS = (
 
 
 def mixed_request(number):
-    """A request, its secret if it has one, and the fault of each model. One allowed model is always healthy."""
+    """A request, its secret if it has one, and each model's fault. One allowed model is always healthy."""
     rng = random.Random(number)
     secret = rng.choice(SECRETS) if rng.random() < 0.3 else None
     extra, text = f"Use {secret}" if secret else "Use the default", rng.choice([EASY, EASY, MIDDLING, HARD])
@@ -233,3 +233,29 @@ def test_the_command_explains_a_port_that_is_taken(pool):
     command = [sys.executable, "-m", "router_ml", "serve", "--config", pool.write(), "--port", port]
     result = subprocess.run(command, capture_output=True, text=True, timeout=120)
     assert result.returncode == 1 and result.stderr.startswith("Error: Cannot listen on 127.0.0.1")
+
+
+OUTLIVING_WORKER = """
+import os, sys
+from router_ml import Router
+
+router = Router.from_config(sys.argv[1])
+router.complete("Hello")
+(parent_gone, parent_alive), (worker_ready, ready) = os.pipe(), os.pipe()
+if os.fork():
+    os.read(worker_ready, 1)
+else:
+    os.close(parent_alive)
+    router.complete("Hello")
+    os.write(ready, b"!")
+    os.read(parent_gone, 1)
+    router.complete("Hello")
+    os._exit(0)
+"""
+
+
+def test_a_forked_worker_keeps_recording_after_its_parent_has_gone(pool):
+    result = subprocess.run(
+        [sys.executable, "-c", OUTLIVING_WORKER, pool.write()], capture_output=True, timeout=120
+    )
+    assert [row.status for row in pool.rows("decisions")] == ["ok"] * 3, result.stderr
