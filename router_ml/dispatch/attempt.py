@@ -13,6 +13,8 @@ from router_ml.policy.pool import Model
 from router_ml.providers import CallError, Usage, price_of
 from router_ml.providers.usage import read_usage
 
+_MOST_BELIEVABLE_TOKENS = 10**9
+
 
 class Attempt:
     def __init__(self, model: Model, number: int, grant: Grant, limit_s: float) -> None:
@@ -45,9 +47,11 @@ class Attempt:
             raise CallError("malformed", f"{self.model.name} sent content that is not text") from None
 
     def end(self, replay_id: str, status: str) -> AttemptRecord:
-        """A call that the server may have worked on is charged, by estimate if it reported no usage."""
+        """A call that the server may have worked on is charged, by estimate if it reported no sane usage."""
         if self.usage is None and (self._heard or status in ("timeout", "dropped")):
             self.usage = read_usage(self._reported, self.grant.request.body, self.transcript.text)
+        if self.usage and self.usage.input_tokens + self.usage.output_tokens > _MOST_BELIEVABLE_TOKENS:
+            self.usage = read_usage(None, self.grant.request.body, self.transcript.text)
         usage = self.usage or Usage()
         cost = usage.cost(price_of(self.model.card))
         return AttemptRecord(
