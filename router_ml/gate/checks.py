@@ -10,6 +10,7 @@ from router_ml.gate.matching import Candidate
 Check = Callable[[Candidate], bool]
 
 _PUBLIC_RESOLVERS = {"8.8.8.8", "8.8.4.4", "1.1.1.1", "1.0.0.1", "9.9.9.9", "1.2.3.4"}
+_OWNER = r"\b(user|customer|employee|log(ged|in)|sign(ed|-in)|his|her|their|my (home )?ip|ip address( is|:))"
 _MACHINE_NUMBER = (
     r"(\b|_)(order|invoice|tracking|isbn|issn|sku|serial|part|build|version|ticket|doi|seed|trace"
     r"|timestamp|ts|ean|upc|patent|job|span|po|ref)([ _]?(id|no|number|num|code|1[03]))?"
@@ -133,8 +134,7 @@ def is_personal_ip(candidate: Candidate) -> bool:
     ):
         return False
     if re.match(r"10\.|192\.168\.|172\.(1[6-9]|2\d|3[01])\.|f[cd]", candidate.value):
-        owner = r"\b(user|customer|employee|log(ged|in)|sign(ed|-in)|his|her|their|my (home )?ip|ip address( is|:))"
-        return bool(re.search(owner, f"{candidate.before} {candidate.after}"))
+        return bool(re.search(_OWNER, f"{candidate.before} {candidate.after}"))
     return True
 
 

@@ -93,6 +93,7 @@ _SECRETS = (
         r"(?i)(?:sshpass -p|--password|identified by|with password) ?[\"']?(?P<v>[^\s\"']{4,})",
         _is_password,
     ),
+    Rule("password", r"\bmysql\w* .{0,40}-p[\"']?(?P<v>[^\s\"']{4,})", _is_password),
     Rule("password", rf"(?i)\b(?:pin|otp)(?: code| number)?{_ASSIGN}(?P<v>\d{{4,8}})\b"),
 )
 

@@ -10,7 +10,8 @@ import re2
 
 from router_ml.errors import DataError
 from router_ml.gate.confidential import CONFIDENTIAL_RULES
-from router_ml.gate.findings import CLASS_OF_KIND, CONTEXT_KINDS, Finding, Scan, Span
+from router_ml.gate.context import drop_anonymous, records_near_health
+from router_ml.gate.findings import CLASS_OF_KIND, Finding, Scan, Span
 from router_ml.gate.matching import Rule, RuleSet
 from router_ml.gate.normalize import normalize, restore_positions
 from router_ml.gate.presidio import Presidio
@@ -63,8 +64,7 @@ class Gate:
             for field in read_fields(body, self.settings.max_characters)
             for kind, start, end in self._recall(field)
         ]
-        if not any(_identifies_someone(finding) for finding in findings):
-            findings = [finding for finding in findings if finding.kind not in CONTEXT_KINDS]
+        findings = drop_anonymous(findings)
         if confidential:
             findings.append(Finding("confidential", "caller_flag"))
         return Scan(tuple(findings))
@@ -100,6 +100,7 @@ class Gate:
         spans = self._rules.find(plain)
         if not plumbing:
             spans += [span for model in self._models for span in model(plain)]
+            spans += records_near_health(plain, spans)
         for start, end, decoded in _base64_texts(plain):
             spans += [Span(span.kind, start, end) for span in self._detect(decoded, plumbing)]
         if self.settings.patterns:
@@ -136,10 +137,6 @@ def _phrase_rules(kind: str, phrases: Sequence[str]) -> list[Rule]:
         regexes.append(f"{left}{body}{right}")
     longest_first = sorted(regexes, key=len, reverse=True)
     return [Rule(kind, f"(?i){'|'.join(longest_first)}")] if regexes else []
-
-
-def _identifies_someone(finding: Finding) -> bool:
-    return finding.kind not in CONTEXT_KINDS and finding.data_class in ("pii", "financial", "phi")
 
 
 def _outside(spans: Iterable[Span], allowed: Iterable[Span], length: int) -> list[Span]:

@@ -1,7 +1,7 @@
 """Walk a request body and yield every piece of it that would be sent."""
 
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from typing import NamedTuple
 
 from pydantic import BaseModel
@@ -11,6 +11,7 @@ from router_ml.errors import DataError
 MAX_DEPTH = 64
 MAX_VALUES = 200_000
 _LONGEST_LABEL = 64
+_SEAM = 60  # characters on either side
 
 _PROSE_KEYS = frozenset(
     "content text prompt input output system instructions description arguments messages "  # noqa: SIM905
@@ -25,7 +26,8 @@ _STRUCTURE_KEYS = frozenset(
     "name function function_call functions tool_calls tools parameters properties items enum "  # noqa: SIM905
     "metadata user response_format json_schema schema input_schema stop source url data default "
     "prediction extra_body extra_headers stream stream_options strict title "
-    "additionalProperties anyOf oneOf allOf $defs cache_control include_usage parallel_tool_calls".split()
+    "additionalProperties anyOf oneOf allOf $defs cache_control include_usage parallel_tool_calls "
+    "logit_bias".split()
 )
 _MEDIA = frozenset(
     "image image_url image_file input_image audio audio_url input_audio video video_url "  # noqa: SIM905
@@ -41,7 +43,10 @@ _PART_LISTS = frozenset({"messages", "content", "parts", "input", "output", "sys
 
 
 class Field(NamedTuple):
-    """One value. `text` is None if it cannot be read; `label` is its key, which gives context."""
+    """One value. `text` is None if it cannot be read; `label` is its key, which gives context.
+
+    `plumbing` is not prose, so only the patterns read it.
+    """
 
     path: str
     text: str | None
@@ -86,6 +91,8 @@ def _walk(value: object, path: str, key: str, label: str, depth: int) -> Iterato
     elif isinstance(value, list | tuple):
         for index, item in enumerate(value):
             yield from _walk(item, f"{path}[{index}]", key, label, depth + 1)
+        if key == "content":
+            yield from _seams(value, path)
     elif value is not None and not isinstance(value, bool):
         yield Field(path, None)
 
@@ -97,10 +104,21 @@ def _walk_mapping(mapping: Mapping[object, object], path: str, parent: str, dept
         step = key if key in _PROTOCOL_KEYS else f"<{index}>"
         child = f"{path}.{step}" if path else step
         if key not in _PROTOCOL_KEYS:
-            yield Field(f"{child}<key>", key, plumbing=parent == "properties")
+            yield Field(f"{child}<key>", key, plumbing=parent in ("properties", "$defs", "logit_bias"))
         label = f"{parent} {key}".strip() if key in _VAGUE_KEYS else key
         label = "" if key in _PROSE_KEYS else label[-_LONGEST_LABEL:]
         yield from _walk(value, child, key, label, depth + 1)
+
+
+def _seams(parts: Sequence[object], path: str) -> Iterator[Field]:
+    """A model reads a message's text parts as one text, so a value may straddle two of them."""
+    before = ""
+    for index, part in enumerate(parts):
+        text = part.get("text") if isinstance(part, Mapping) else part
+        if isinstance(text, str):
+            if before:
+                yield Field(f"{path}[{index}]<seam>", before + text[:_SEAM], plumbing=True)
+            before = (before + text[-_SEAM:])[-_SEAM:]
 
 
 def _is_media(part: Mapping[object, object]) -> bool:

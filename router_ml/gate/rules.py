@@ -4,7 +4,7 @@ from router_ml.gate import checks
 from router_ml.gate.matching import Rule
 
 _NUMBER_WORD = r"(?:[ _-]?(?:number|numbers|num|no|nr|id|code|#))?"
-_LINK = r"(?:[\s\"'*:=#.,(|>-]|\b(?:is|was|are|of|es|ist|est|lautet|reads)\b){0,8}"
+_LINK = r"(?:[\s\"'*:=#.,(|>-]|\b(?:is|was|are|of|es|ist|est|le|lautet|reads)\b){0,8}"
 _ID = r"(?P<v>(?:[a-z]{1,5}[- ]?)?\d[a-z0-9]*(?:[-./][a-z0-9]+| \d{2,}[a-z]?\b){0,6})"
 _SPOKEN_DIGIT = "(?:zero|oh|one|two|three|four|five|six|seven|eight|nine)"
 _MONTH = r"(?:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*\.?"
@@ -90,7 +90,8 @@ _PERSONAL = (
         "|pasaporte|passeport|driv(?:er'?s?'?|ing) licen[cs]e|licen[cs]e (?:number|no|plate)|dl#"
         "|tax (?:id|file|payer)|itin|tfn|aadhaa?r|cpf|dni|nie|nif|curp|bsn|pesel|nric|personnummer"
         "|steuer id|personalausweis|codice fiscale|id card|identity card|green card|voter id"
-        "|securite sociale|fuhrerschein(?:nummer)?|ausweis(?:nummer)?|cedula|sin (?:number|is)|ssn (?:ending|ends)(?: in| with)?",
+        "|securite sociale|secu|fuhrerschein(?:nummer)?|ausweis(?:nummer)?|cedula"
+        "|sin (?:number|is)|ssn (?:ending|ends)(?: in| with)?",
     ),
     Rule(
         "birth_date",
@@ -107,8 +108,8 @@ _FINANCIAL = (
     Rule("card", r"\b[2-6](?:[ -]\d){12,18}\b", checks.is_card),
     Rule(
         "card",
-        r"(?i)\b(?:card|visa|mastercard|amex|account|acct)\b[^\n.]{0,20}?"
-        r"(?:(?:ending|ends)(?: in| with)?|last (?:4|four)(?: digits)?(?: are| is)?|[*x•]{4})"
+        r"(?i)\b(?:card|visa|mastercard|amex|account|acct|a/c)\b[^\n.]{0,20}?"
+        r"(?:(?:ending|ends)(?: in| with)?|last (?:4|four)(?: digits)?(?: are| is)?|[*x•]{2,4})"
         r"[ :-]{0,2}(?P<v>\d{4})\b",
     ),
     Rule("card", rf"(?i)\b(?:cvv2?|cvc){_LINK}(?P<v>\d{{3,4}})\b"),
@@ -140,9 +141,13 @@ _FINANCIAL = (
         rf"(?i)\b{_MONEY_MOVES} (?:of )?{_AMOUNT} (?:from|to|into|on) (?:my|our|his|her) "
         r"(?:\w+ )?(?:account|checking|savings|card)\b",
     ),
+    # Two lines of a bank statement: a date, a payee and a signed amount.
+    Rule("account", r"(?m)(?:^[\d/.-]{5,10}[ ,\t][^\n]*[A-Za-z][^\n]*[ ,\t][-+][$£€]?[\d,]+\.\d\d\s*){2}"),
     Rule("transaction", rf"(?i)\b{_MONEY_MOVES}\b[^\n.]{{0,30}}?{_AMOUNT}"),
     Rule("transaction", rf"(?i){_AMOUNT} (?:\w+ ){{0,2}}{_MONEY_MOVES}\b"),
-    Rule("transaction", r"(?i)\b(?:balance|salary|amount|credit[ _]score)\"?(?::| is| of) \"?-?\d{2,}"),
+    Rule(
+        "transaction", r"(?i)\b(?:balance|salary|amount|gross|credit[ _]score)\"?(?::| is| of)? \"?-?\d[\d,]+"
+    ),
 )
 
 _HEALTH = (
@@ -158,7 +163,9 @@ _HEALTH = (
         "health",
         r"(?i)(?:\b|_)(?:patients?|diagnos(?:is|es|ed)|prescri(?:bed|ptions?)|medications?|symptoms?"
         r"|\d+ ?(?:mg|mcg)|icd-?10|hiv|cancer|diabet\w+|pregnan\w+|surgery|chemo\w*|biopsy|allerg\w+"
-        r"|therapy|psychiatr\w+|blood (?:pressure|test)|lab results?|hospitali[sz]ed|paciente)\b",
+        r"|therapy|psychiatr\w+|blood (?:pressure|test)|lab results?|hospitali[sz]ed|paciente"
+        r"|\w+(?:itis|ectomy|oscopy|[a-z]emia|opathy|plasty|algia)|antibiotics?|rash|fever|bloods|x-ray|mri"
+        r"|illness|disease|syndrome|disorder|injury|injuries|rehab|tumou?r|clinic|mmol|mmhg)\b",
     ),
 )
 

@@ -24,7 +24,9 @@ LABELS = ("", *_SENSITIVE, *sorted(CONTEXT_KINDS))
 _WINDOW = 1024  # words in one run of the network
 _REACH = 20  # the network sees no further than this to either side
 _FEWEST_DIGITS = 5
-_CONTEXT_THRESHOLD = 0.25  # low, since context counts only beside an identifier
+_HEALTH = LABELS.index("health")
+_CLINICAL_DOUBT = 0.3  # scales the threshold in clinical text, where a miss costs most
+_CONTEXT_THRESHOLD = 0.15  # low, since context counts only beside an identifier
 
 
 class Tagger:
@@ -36,7 +38,7 @@ class Tagger:
         self._famous = NameList(public_names())
         try:
             self._session = open_session(path)
-        except Exception as error:  # ONNX Runtime's errors have no common base
+        except Exception as error:  # noqa: BLE001 (ONNX Runtime's errors have no common base)
             raise BundleError(f"Cannot load the gate's tagger from {path}: {error}") from None
         about = self._session.get_modelmeta().custom_metadata_map
         if (about.get("format"), about.get("lexicon")) != (FORMAT, self._lexicon.checksum):
@@ -65,7 +67,8 @@ class Tagger:
         lead = min(start, _REACH)
         chances = self.chances(words[start - lead : start + _WINDOW + _REACH])[lead : lead + _WINDOW]
         sensitive = chances[:, 1 : 1 + len(_SENSITIVE)]
-        flagged = sensitive.sum(axis=1) >= self.threshold
+        clinical = chances[:, _HEALTH].max() > 0.5
+        flagged = sensitive.sum(axis=1) >= self.threshold * (_CLINICAL_DOUBT if clinical else 1)
         context = chances[:, 1 + len(_SENSITIVE) :]
         hint = (context.argmax(axis=1) + 1 + len(_SENSITIVE)) * (context.max(axis=1) >= _CONTEXT_THRESHOLD)
         labels: list[int] = np.where(flagged, sensitive.argmax(axis=1) + 1, hint).tolist()
@@ -84,7 +87,10 @@ def _spans(text: str, words: Sequence[str], labels: Sequence[int]) -> Iterator[S
 
 def _is_plausible(kind: str, value: str) -> bool:
     if kind in _NUMBERED:
-        return sum(map(str.isdigit, value)) >= _FEWEST_DIGITS
+        round_number = value.isdigit() and len(value) < 8 and value.endswith("000")
+        return sum(map(str.isdigit, value)) >= _FEWEST_DIGITS and not round_number
+    if kind == "password":
+        return len(value) >= 4
     if kind == "address":
         return len(split_words(value)) > 1 and any(map(str.isalpha, value))
     return sum(map(str.isalnum, value)) > 1

@@ -1,3 +1,5 @@
+from pathlib import Path
+
 import pytest
 from pydantic import ValidationError
 
@@ -73,3 +75,8 @@ def test_presidio_adds_findings():
 def test_presidio_downloads_no_model():
     with pytest.raises(ConfigError, match=r"spacy download|'presidio' extra"):
         Gate.load(GateSettings(presidio=True, presidio_model="en_absent"))
+
+
+def test_the_manuals_example_runs():
+    manual = Path(__file__).parents[2].joinpath("docs/gate.md").read_text("utf-8")
+    exec(manual.split("```python")[1].split("```")[0], {})

@@ -8,6 +8,7 @@ stages:
     cmd: python -m router_train.gate lexicon models/gate/words.txt
     deps:
       - training/router_train/gate/lexicon.py
+      - training/router_train/gate/people.py
       - router_ml/gate/normalize.py
     outs:
       - models/gate/words.txt

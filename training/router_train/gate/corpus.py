@@ -9,14 +9,14 @@ from router_train.gate.examples import Example
 from router_train.gate.fillers import fillers
 from router_train.gate.grammar import Grammar, Piece, read_sections
 from router_train.gate.passages import label_loosely, source_code, starter_prompts
-from router_train.gate.people import People
+from router_train.gate.people import People, known_names
 from router_train.gate.vocabulary import Vocabulary
 
 #: How often each source is drawn: a section of text/, or one of the last three, which are passages.
 _MIX = {
     "named": 17,
     "prose": 14,
-    "located": 5,
+    "located": 6,
     "reached": 2.5,
     "identified": 2.5,
     "banked": 2.5,
@@ -24,7 +24,7 @@ _MIX = {
     "recorded": 4,
     "clinical": 7,
     "abroad": 4,
-    "public": 6,
+    "public": 7,
     "scholarly": 1.5,
     "terse": 6,
     "invented": 2.5,
@@ -34,10 +34,11 @@ _MIX = {
     "anonymous": 5,
     "foreign": 4,
     "prompt": 7,
-    "planted": 3,
+    "planted": 6,
     "code": 1.5,
 }
 _PRONOUNS = frozenset("he she him them me us someone somebody everyone i we you they".split())  # noqa: SIM905
+_COMMON_WORDS = 20_000
 _JOINS = (" ", " ", " ", "\n", "\n\n", ". ")
 
 
@@ -47,19 +48,19 @@ class Corpus:
     def __init__(self, seed: int, words: Sequence[str] = ()) -> None:
         self._random = Random(seed)
         sections = read_sections()
-        people = People(sections, self._random)
         prompts = starter_prompts()
         own_words = sorted({word for text in prompts for word in text.lower().split() if word.isalpha()})
-        vocabulary = Vocabulary(words or own_words, people.known_names("first") | people.known_names("last"))
+        vocabulary = Vocabulary(words or own_words, {*known_names("first"), *known_names("last")})
         for name, section in sections.items():
             if section.like and words:
                 vocabulary.widen(name, section)
+        people = People(sections, set(vocabulary.plain[:_COMMON_WORDS]), self._random)
         generators = people.generators() | fillers(people, vocabulary, self._random)
         self._grammar = Grammar(sections, generators, self._random)
         medical = [section for section in sections.values() if section.kind == "health"]
         self._health = {word.lower() for section in medical for word in section.entries + section.neighbours}
         roman = sections["romanfirst"]
-        names = people.known_names("first") | {name.lower() for name in roman.entries + roman.neighbours}
+        names = {name.lower() for name in known_names("first") + roman.entries + roman.neighbours}
         self._names = names - {word.lower() for word in vocabulary.plain}
         self._prompts = [passage for text in prompts for passage in label_loosely(text, self._names)]
         self._code = source_code()
@@ -114,7 +115,7 @@ class Corpus:
             return [*pieces[:at], *self._grammar.draw("anyone"), *pieces[at + 1 :]][max(0, at - 40) : at + 40]
         at = self._random.choice([index for index, piece in enumerate(pieces) if " " in piece.text] or [0])
         planted = self._grammar.expand(
-            "< | for | with | from | by >" + "<{someone}|{someone}|{someone}|{address}|{subject}>"
+            "< | for | with | from | by >" + "<{someone}|{someone}|{someone}|{first}|{address}|{subject}>"
         )
         return [*pieces[max(0, at - 40) : at], *planted, *pieces[at : at + 40]]
 

@@ -58,7 +58,8 @@ def fillers(people: People, vocabulary: Vocabulary, random: Random) -> dict[str,
         return f"{between(0, 23):02}:{between(0, 59):02}"
 
     def timestamp() -> str:
-        moment = f"20{between(10, 30)}-{between(1, 12):02}-{between(1, 28):02}{pick('T ')}{clock()}:{between(10, 59)}"
+        day = f"20{between(10, 30)}-{between(1, 12):02}-{between(1, 28):02}"
+        moment = f"{day}{pick('T ')}{clock()}:{between(10, 59)}"
         return pick(
             (moment, f"{moment}Z", f"{moment},{between(100, 999)}", str(between(14 * 10**8, 19 * 10**8)))
         )

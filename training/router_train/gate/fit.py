@@ -98,7 +98,7 @@ def _blur(batch: _Batch) -> _Batch:
     """Hide what is known about some words, the rare ones most, so that context has to decide."""
     vectors, traits, fame, labels = batch
     rare = vectors[..., FREQUENCY] < 1.3
-    known = (torch.rand(labels.shape) > torch.where(rare, 0.08, 0.01)) & (vectors[..., -1] > 0)
+    known = (torch.rand(labels.shape) > torch.where(rare, 0.1, 0.01)) & (vectors[..., -1] > 0)
     vectors = (vectors + 0.3 * torch.randn_like(vectors)) * known[..., None]
     swapped = torch.rand(traits.shape) < torch.tensor([0.3, 0.15, 0.1, 0.2, 0]) * (
         vectors[..., FREQUENCY, None] < 3

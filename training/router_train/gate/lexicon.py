@@ -10,10 +10,12 @@ from router_ml.arrays import Floats, Ints
 from router_ml.errors import ConfigError, needs_extra
 from router_ml.gate.normalize import normalize
 from router_ml.gate.words import word_key
+from router_train.gate.people import known_names
 
 SOURCE = "en_core_web_lg"
 _SLICES = 20
 _SLICE_WIDTH = 5
+_KEPT_WORDS = 220_000
 _COMMON_WORDS = 100_000  # the axes and codebooks are fitted to these
 
 #: Columns of a word's vector. The last slice holds its usage, see `_usage`.
@@ -27,6 +29,7 @@ def build_lexicon(folder: Path, word_list: Path) -> None:
     unit = vectors / np.linalg.norm(vectors, axis=1, keepdims=True).clip(1e-6)
     meaning = PCA((_SLICES - 1) * _SLICE_WIDTH, random_state=0).fit(unit[:_COMMON_WORDS]).transform(unit)
     table = np.hstack([meaning / meaning.std(), _usage(ranks)]).astype(np.float32)
+    words, table = _with_names(words, table)
     codebooks, codes = zip(*map(_quantise, np.hsplit(table, _SLICES)), strict=True)
     keys, rows = np.unique(np.array([word_key(word) for word in words], np.uint32), return_index=True)
     np.savez(folder / "lexicon.npz", keys=keys, codes=np.stack(codes, 1)[rows], codebooks=np.stack(codebooks))
@@ -50,6 +53,19 @@ def _read_source() -> tuple[list[str], Floats, Floats]:
             ranks[case] = min(ranks[case], rank)
     vectors = vocabulary.vectors.data[[row for row, _ in found.values()]]
     return list(found), vectors, np.array([ranks for _, ranks in found.values()], np.float32)
+
+
+def _with_names(words: list[str], table: Floats) -> tuple[list[str], Floats]:
+    """Give the room of the rarest words to the names that the source lacks, each as a typical rare name."""
+    rows = {word: row for row, word in enumerate(words)}
+    added: dict[str, Floats] = {}
+    for part in ("last", "first"):
+        names = known_names(part)
+        typical = table[[rows[name] for name in names if rows.get(name, 0) > _COMMON_WORDS]].mean(axis=0)
+        for name in names:
+            if rows.get(name, _KEPT_WORDS) >= _KEPT_WORDS:
+                added[name] = table[rows[name]] if name in rows else typical
+    return [*words[:_KEPT_WORDS], *added], np.vstack([table[:_KEPT_WORDS], *added.values()])
 
 
 def _usage(ranks: Floats) -> Floats:

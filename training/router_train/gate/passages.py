@@ -1,16 +1,14 @@
 """Ordinary text that no template made: the starter set's prompts, and Python's own source code."""
 
-import json
 import re
 import sysconfig
 from collections.abc import Iterator, Set
-from importlib.resources import files
 from pathlib import Path
 from zlib import crc32
 
+from router_data.sources import starter
 from router_ml.gate import Gate, GateSettings
 from router_ml.gate.normalize import normalize
-from router_ml.messages import request_text
 from router_train.gate.examples import UNSURE
 from router_train.gate.grammar import Piece
 
@@ -22,15 +20,10 @@ _LIBRARY = ("*.py", "asyncio/*.py", "email/*.py", "http/*.py", "logging/*.py", "
 
 def starter_prompts(held_out: bool = False) -> list[str]:
     """The starter prompts in which no pattern matches. One in five is held out, to count false alarms."""
-    parts = [
-        part for part in files("router_data").joinpath("starter").iterdir() if part.name.endswith(".jsonl")
-    ]
-    lines = [line for part in sorted(parts, key=str) for line in part.read_bytes().splitlines()]
-    prompts = [request_text(json.loads(line)["prompt"]) for line in lines]
     patterns = Gate(GateSettings(), [])
     return [
         prompt
-        for prompt in prompts
+        for prompt in starter.load().prompts
         if (crc32(prompt.encode()) % 5 == 0) == held_out and not patterns.scan(prompt).findings
     ]
 

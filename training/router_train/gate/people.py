@@ -2,9 +2,10 @@
 
 import re
 import string
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping, Set
 from datetime import date
 from functools import cache
+from importlib import import_module
 from random import Random
 
 from faker import Faker
@@ -40,11 +41,23 @@ _CODES = (
 )
 
 
+def known_names(part: str) -> list[str]:
+    """Every "first" or "last" name of one word that Faker has for these locales, in lower case."""
+    providers = [import_module(f"faker.providers.person.{locale}").Provider for locale in _LOCALES["name"]]
+    names = {normalize(name).lower() for one in set(providers) for name in _names_of(one, part)}
+    return sorted(name for name in names if name.isalpha())
+
+
+def _names_of(provider: type, part: str) -> list[str]:
+    lists = [getattr(provider, name) for name in dir(provider) if f"{part}_names" in name]
+    return [name for names in lists if isinstance(names, Collection) for name in names]
+
+
 class People:
     """Generators for every personal slot in the templates."""
 
-    def __init__(self, sections: Mapping[str, Section], random: Random) -> None:
-        self._sections, self._random = sections, random
+    def __init__(self, sections: Mapping[str, Section], common: Set[str], random: Random) -> None:
+        self._sections, self._common, self._random = sections, common, random
         self._famous = public_names()
         self._famous_in_full = [name for name in self._famous if " " in name]
         self.faker = cache(self._new_faker)
@@ -53,8 +66,8 @@ class People:
         pick = self._random.choice
         return {
             "person": Generator(self._person, "person"),
-            "first": Generator(lambda _: self._name("first", self._in("name")), "person"),
-            "last": Generator(lambda _: self._name("last", self._in("name")), "person"),
+            "first": Generator(lambda _: self._lone_name("first"), "person"),
+            "last": Generator(lambda _: self._lone_name("last"), "person"),
             "namesake": Generator(lambda _: pick(self._famous_in_full), "person"),
             "famous": Generator(lambda _: pick(self._famous)),
             "stranger": Generator(lambda _: self._full_name(self.faker("en_US"))),
@@ -76,11 +89,6 @@ class People:
             "pin": Generator(lambda _: self._fill("####|####|#####|######|##-##-##|####-####"), "password"),
             "password": Generator(lambda _: self._password(), "password"),
         }
-
-    def known_names(self, part: str) -> set[str]:
-        """Every "first" or "last" name that Faker has for these locales, in lower case."""
-        providers = [self.faker(locale).first_name.__self__ for locale in sorted(set(_LOCALES["name"]))]
-        return {normalize(name).lower() for one in providers for name in getattr(one, f"{part}_names")}
 
     def code(self) -> str:
         return self._fill(_CODES)
@@ -112,9 +120,16 @@ class People:
             return self._listed(f"roman{part}")
         if roll < 0.3 and part == "first":
             return self._listed("commonname")
-        if roll > 0.88:  # a name that no list has
+        if roll > 0.86:  # a name that no list has
             return f"{make()[: self._random.randint(2, 4)]}{make()[-self._random.randint(2, 5) :].lower()}"
         return str(make())
+
+    def _lone_name(self, part: str) -> str:
+        """A name that is seldom a common word too, since nothing beside it says that it is a name."""
+        while True:
+            name = self._name(part, self._in("name"))
+            if name.lower() not in self._common or self._random.random() < (0.5 if part == "first" else 0.1):
+                return name
 
     def _full_name(self, faker: Faker) -> str:
         return f"{self._name('first', faker)} {self._name('last', faker)}"
@@ -147,7 +162,10 @@ class People:
         return f"{side}{name} {self._random.choice(_ROADS.split())}"
 
     def _street(self) -> str:
-        if self._random.random() < 0.65:
+        if self._random.random() < 0.2:  # any country's street, with the number on either side
+            street, number = self._in("address").street_name(), self._fill("%|%#|%#|%##|%###")
+            return self._random.choice((f"{number} {street}", f"{street} {number}"))
+        if self._random.random() < 0.6:
             return str(self._in("address").street_address())
         before, after = (
             self._fill("|||||Flat %, |Unit %#, |Apt %?, |%/"),

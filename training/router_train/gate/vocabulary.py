@@ -13,6 +13,7 @@ from router_train.gate.grammar import Section
 from router_train.gate.lexicon import CAPITALISED, MEANING, SHOUTED
 
 _LISTS_OF_NAMES = ("romanfirst", "romanlast")
+_LIST_OF_THE_FAMOUS = "thinker"
 _CANDIDATES = 170_000
 
 
@@ -31,6 +32,7 @@ class Vocabulary:
             word.upper() if upper else word.title() if title else word
             for word, title, upper in zip(words, self._proper, shouted, strict=True)
         ]
+        # How much a proper noun resembles the names that Faker lists.
         likeness = (
             LogisticRegression().fit(vectors[self._proper], listed[self._proper]).predict_proba(vectors)[:, 1]
         )
@@ -46,10 +48,10 @@ class Vocabulary:
         closeness = np.sort(self._meanings @ _directions(seeds).T, axis=1)[:, -3:].mean(axis=1)
         if name in _LISTS_OF_NAMES:
             closeness[~self._may_be_name] = -1
-        elif name != "thinker":
-            closeness[self._is_name if any(map(str.istitle, section.entries)) else self._proper] = -1
-        else:
+        elif name == _LIST_OF_THE_FAMOUS:
             closeness[self._listed | ~self._proper] = -1
+        else:
+            closeness[self._is_name if any(map(str.istitle, section.entries)) else self._proper] = -1
         closeness[: 6000 if section.kind else 600] = -1  # the commonest words are near to everything
         section.neighbours = [self._words[row] for row in np.argsort(-closeness)[: section.like]]
 

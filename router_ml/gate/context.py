@@ -1,0 +1,39 @@
+"""Findings that are sensitive only in each other's company."""
+
+import re
+from bisect import bisect_left
+from collections.abc import Sequence
+
+from router_ml.gate.findings import CONTEXT_KINDS, Finding, Span
+
+_NEARBY = 150  # characters
+# Six digits or more, or a whole date. Amounts, decimals, versions and timestamps do not match.
+_CODE = re.compile(
+    r"(?<![\w.,/:$€£-])(?:(?:\d\d?/\d\d?/(?:19|20)?\d\d|\d\d?\.\d\d?\.(?:19|20)\d\d)"
+    r"|[A-Za-z]{0,4}-?\d(?:(?:[-/]|-[A-Za-z]{1,4}-?)?\d){5,19}[A-Za-z]{0,2})(?![\w/%-]|[.,:]\d| \d\d:\d\d)"
+)
+_NOT_A_RECORD = re.compile(
+    r"(?i)(?:nct|isrctn|pmc|rs|cve)-?\d.*|\d+000|\d{1,4}[-/]\d{2,4}|.*\d(?:mg|iu|ml|u)"
+)
+_CATALOGUE = re.compile(r"(?i)\b(?:pmid|doi|isbn|snomed(?: ct)?|ndc|loinc|omim|cas|rxnorm)\b[^.]{0,12}$")
+
+
+def records_near_health(text: str, spans: Sequence[Span]) -> list[Span]:
+    """Codes and dates beside clinical words. Whatever their label, they may point to one patient."""
+    clinical = sorted(span.start for span in spans if span.kind == "health")
+    if not clinical:
+        return []
+    return [
+        Span("health_record", *code.span())
+        for code in _CODE.finditer(text)
+        if bisect_left(clinical, code.start() - _NEARBY) < bisect_left(clinical, code.end() + _NEARBY)
+        and not _NOT_A_RECORD.fullmatch(code[0])
+        and not _CATALOGUE.search(text[max(0, code.start() - 24) : code.start()])
+    ]
+
+
+def drop_anonymous(findings: Sequence[Finding]) -> list[Finding]:
+    """Health and money matters count only if the same request says whom they concern."""
+    certain = [finding for finding in findings if finding.kind not in CONTEXT_KINDS]
+    identified = any(finding.data_class in ("pii", "financial", "phi") for finding in certain)
+    return list(findings) if identified else certain
