@@ -1,1 +1,1 @@
-"""Speed benchmarks. Each module is one command that measures us beside a peer in one run."""
+"""Speed benchmarks, each beside its peer in one run: `python -m router_eval.speed`."""
