@@ -138,7 +138,7 @@ def _answers(report: Report) -> Iterator[Section]:
     )
     yield Section("Feedback by tier", note, [_slices("Tier", report.tiers), [("Tier", *VERDICTS), *verdicts]])
     latencies = [(model, *map(grouped, times.values())) for model, times in report.latency_ms.items()]
-    tables = [_slices("Model", report.models), [("Model", "p50 ms", "p95 ms"), *latencies]]
+    tables: list[Grid] = [_slices("Model", report.models), [("Model", "p50 ms", "p95 ms"), *latencies]]
     yield Section("Models", "Cost and latency are of the whole request, with any failed attempts.", tables)
 
 

@@ -69,7 +69,7 @@ class BundleRouter(Router):
         estimates = self.scorer.estimate([probe.text for probe in self.scorer.manifest.probes])
         costs = np.where(self.scorer.chooser.offered, self.scorer.costs(estimates).mean(axis=0), np.inf)
         ranked = (self.scorer.models[n] for n in np.lexsort((estimates.quality.mean(axis=0), costs)))
-        return next(column for column in ranked if column != self.strong)
+        return next(str(column) for column in ranked if column != self.strong)
 
 
 ROUTER_CLS[NAME] = BundleRouter
