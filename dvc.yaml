@@ -44,12 +44,12 @@ stages:
       router-ml eval models/classifier models/outcomes.parquet
       --compare models/dual-encoder --compare models/static --out reports
     deps: [models/classifier, models/dual-encoder, models/static, models/outcomes.parquet, eval/router_eval]
-    outs: [reports/report.html]
+    outs: [reports/report.html, reports/frontier.svg]
     metrics: [reports/metrics.json]
     plots:
       - reports/frontier.csv:
-          x: cost
-          y: quality
+          x: cost_share
+          y: quality_kept
 
   judge:
     foreach: ${judge}

@@ -24,6 +24,7 @@ BASELINES = {
     "tfidf": "TF-IDF ridge",
 }
 KINDS = {"knn": SEEDS[:1], "static": SEEDS, "dual-encoder": SEEDS[:1], "classifier": SEEDS}
+SLOW = ("mmlu", "mmlu-pro", "gsm8k")  # the dual encoder would add a quarter of an hour here
 
 
 class Contest(NamedTuple):
@@ -97,6 +98,8 @@ def table(name: str) -> str:
         ]
         figures[title] = harness.measure(Contender(Sweep.of(_pooled(contest, parts), trial)))
     for kind, seeds in KINDS.items():
+        if kind == "dual-encoder" and name in SLOW:
+            continue
         runs = [[trained(split, kind=kind, seed=seed) for split in contest.splits] for seed in seeds]
         figures[kind] = mean_figures([routed(scorers) for scorers in runs])
     baseline, rows = figures[BASELINES["tfidf"]].draws[contest.figure], []
