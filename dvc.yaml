@@ -55,10 +55,10 @@ stages:
     foreach: ${judge}
     do:
       cmd: >-
-        router-ml judge data/inputs/collected.parquet --judge "${item}" --bundle models/classifier
-        --config "${calls.config}" --max-cost ${calls.max_cost} --out reports/judge
+        router-ml judge models/outcomes.parquet --judge "${item}" --bundle models/classifier
+        --config "${calls.config}" --max-cost ${calls.max_cost} ${calls.judge_options} --out reports/judge
       deps:
-        - data/inputs/collected.parquet
+        - models/outcomes.parquet
         - models/classifier
         - ${calls.config}
       outs: [reports/judge]

@@ -34,3 +34,4 @@ calls:
   config: router.yaml
   max_cost: 10  # US dollars for one run of a stage
   collect_options: --grade auto
+  judge_options: --mode pairwise

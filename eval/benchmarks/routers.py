@@ -24,7 +24,8 @@ BASELINES = {
     "tfidf": "TF-IDF ridge",
 }
 KINDS = {"knn": SEEDS[:1], "static": SEEDS, "dual-encoder": SEEDS[:1], "classifier": SEEDS}
-SLOW = ("mmlu", "mmlu-pro", "gsm8k")  # the dual encoder would add a quarter of an hour here
+SLOW = ("dual-encoder", "clusters", "mf")  # together, half an hour more on the largest sets
+LEFT_OUT = {"mmlu": SLOW, "mmlu-pro": SLOW, "gsm8k": SLOW[:1]}
 
 
 class Contest(NamedTuple):
@@ -93,12 +94,14 @@ def table(name: str) -> str:
 
     figures = {"Blind mix": harness.blind_mix()}
     for key, title in BASELINES.items():
+        if key in LEFT_OUT.get(name, ()):
+            continue
         parts = [
             named(key).estimate(s.where(~s.is_test), t) for s, t in zip(contest.splits, tests, strict=True)
         ]
         figures[title] = harness.measure(Contender(Sweep.of(_pooled(contest, parts), trial)))
     for kind, seeds in KINDS.items():
-        if kind == "dual-encoder" and name in SLOW:
+        if kind in LEFT_OUT.get(name, ()):
             continue
         runs = [[trained(split, kind=kind, seed=seed) for split in contest.splits] for seed in seeds]
         figures[kind] = mean_figures([routed(scorers) for scorers in runs])
