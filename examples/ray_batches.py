@@ -5,6 +5,9 @@ python examples/ray_batches.py BUNDLE PROMPTS.parquet OUT_FOLDER [WORKERS]
 
 import os
 import sys
+import tempfile
+from pathlib import Path
+from unittest.mock import patch
 
 import numpy as np
 import ray
@@ -27,8 +30,11 @@ class Route:
 
 
 def main(bundle: str, prompts: str, out: str, workers: str = "1") -> None:
-    os.environ.setdefault("RAY_USAGE_STATS_ENABLED", "0")
-    ray.init(include_dashboard=False)
+    # Ray asks the cloud metadata addresses where it runs, unless its home folder has this file.
+    home = tempfile.TemporaryDirectory()
+    Path(home.name, "ray_bootstrap_config.yaml").write_text("{}")
+    with patch.dict(os.environ, HOME=home.name, RAY_USAGE_STATS_ENABLED="0"):
+        ray.init(include_dashboard=False)
     routed = ray.data.read_parquet(prompts).map_batches(
         Route,
         fn_constructor_args=(Scorer.load(bundle),),
