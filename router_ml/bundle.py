@@ -108,7 +108,7 @@ def _read_manifest(folder: Path) -> Manifest:
         fields = json.loads((folder / MANIFEST).read_bytes())
         if fields["format"] > FORMAT:
             raise BundleError(
-                f"The bundle {folder} has format {fields['format']}, and this router-ml reads up to {FORMAT}. "
+                f"The bundle {folder} has format {fields['format']}, and this release reads up to {FORMAT}. "
                 "Upgrade router-ml to load a newer bundle."
             )
         if fields["version"] != version_of(fields):

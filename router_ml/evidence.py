@@ -57,7 +57,7 @@ class Evidence:
         return np.asarray((~np.isnan(self.scores)).any(axis=0))
 
     def completed(self, scores: Floats | float | None = None) -> Floats:
-        """A value for every cell whose mean is unbiased: guess + (score − guess) / chance, or the guess alone.
+        """Every cell, with an unbiased mean: guess + (score − guess) / chance, or the guess alone.
 
         This is the doubly robust estimate. A full table comes back unchanged.
         """

@@ -55,9 +55,9 @@ class Manifest(BaseModel, frozen=True):
             return "The router is not calibrated, so every request goes to the premium model."
         if point.weight is None:
             advice = (
-                f"About {point.more_rows:,} more scored prompts would help: give them to `router-ml calibrate`."
+                f"About {point.more_rows:,} more scored prompts for `router-ml calibrate` would help."
                 if point.more_rows
-                else "More rows like these are unlikely to help: ask to keep less, or add a better cheap model."
+                else "More rows are unlikely to help: ask to keep less, or add a better cheap model."
             )
             return (
                 f"{point.rows:,} calibration rows support no saving that would {self.promise}, "

@@ -73,7 +73,7 @@ def _keeping(promise: Promise, evidence: Evidence, chooser: Chooser) -> tuple[fl
 
 
 def _without_loss(weight: float, estimates: Estimates, proven: Chooser, whole: Chooser) -> float:
-    """The largest weight up to `weight` at which the whole pool is expected to do as well as the proven one."""
+    """The largest weight up to `weight` at which the whole pool should do as well as the proven one."""
     floor = _picked(estimates.quality, proven, estimates, np.array([weight])).mean()
     weights = np.linspace(0, weight, 33)
     enough = _picked(estimates.quality, whole, estimates, weights).mean(axis=0) >= floor

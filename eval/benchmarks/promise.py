@@ -13,7 +13,7 @@ RESAMPLINGS = 400
 
 
 def table() -> str:
-    """MMLU-Pro's test rows stand for all traffic, and calibration rows are drawn from them with replacement."""
+    """MMLU-Pro's test rows stand for all traffic. Calibration rows are drawn from them with replacement."""
     whole, promise, random = load_source("mmlu-pro"), Promise(), np.random.default_rng(0)
     scorer, test = trained(whole, kind="classifier", seed=0), whole.where(whole.is_test)
     evidence, trial, every = gather(scorer, test), Trial.of(test), np.arange(len(test))

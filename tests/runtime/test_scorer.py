@@ -167,7 +167,7 @@ def test_an_absent_provider_is_named(starter_bundle):
 
 
 def test_the_runtime_imports_nothing_heavy(starter_bundle):
-    code = f"import sys, router_ml; router_ml.Scorer.load({str(starter_bundle)!r}).select('hi'); print(*sys.modules)"
+    code = f"import sys, router_ml as r; r.Scorer.load('{starter_bundle}').select('hi'); print(*sys.modules)"
     loaded = subprocess.run(
         [sys.executable, "-c", code], capture_output=True, text=True, check=True
     ).stdout.split()

@@ -21,7 +21,7 @@ _BYTE_CLASSES = [
 
 
 class Shape(nn.Module):
-    """Length, and the count and share of digits, capitals and each mark, standardised on the training texts."""
+    """Length, and the count and share of digits, capitals and each mark, standardised on training texts."""
 
     classes: Tensor
     mean: Tensor

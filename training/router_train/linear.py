@@ -70,7 +70,7 @@ class Design(NamedTuple):
 
 
 class Scales(NamedTuple):
-    """The prior's spread for what all columns share (a prompt's difficulty) and for each column's own part."""
+    """The prior's spread for what all columns share (a prompt's difficulty) and for each one's own part."""
 
     shared: float
     own: float

@@ -120,8 +120,8 @@ def finish(checkpoint: Checkpoint, outcomes: Outcomes, out: Path, tracker: Track
     evidence = gather(Scorer(bundle), training.where(np.isin(np.arange(len(training)), split.calibration)))
     if _signal(evidence) < CLEAR_SIGNAL:
         thin = (
-            f"The data is too thin to tell whether this router beats a blind mix: {len(evidence):,} calibration "
-            "prompts show no clear gain from reading the prompt. More scored prompts would settle it."
+            f"The data is too thin to tell whether this router beats a blind mix: {len(evidence):,} "
+            "calibration prompts show no clear gain from reading the prompt. More would settle it."
         )
         bundle = bundle.changed(notes=[*bundle.manifest.notes, thin])
     bundle = bundle.promising(Promise(value=settings.keep, confidence=settings.confidence), evidence)

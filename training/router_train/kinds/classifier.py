@@ -16,7 +16,7 @@ MARGIN = 1.0
 
 
 def probe(lesson: Lesson, embeddings: Tensor, loss: Loss, guess: Tensor) -> Linear:
-    """A linear model on the untuned vectors. Tuning from it, and not from noise, spares the encoder's features."""
+    """A linear model on the untuned vectors. Tuning from it, not from noise, spares the encoder."""
     design, targets = Design.of(embeddings[lesson.fit]), lesson.targets.take(lesson.fit)
     return cross_validate(
         design, targets, loss, constant(design, targets, loss, guess), lesson.fit.tensor_split(3)

@@ -20,7 +20,7 @@ SHRINKAGE = (0.1, 0.3, 1.0, 3.0, 10.0, 30.0)
 def _vote(
     cosines: Tensor, nearest: Tensor, votes: Tensor, sharpness: float, shrinkage: Tensor | float
 ) -> Tensor:
-    """One Newton step from the base rates: Σ w·slope / (Σ w·curvature + shrinkage), w = e^(sharpness × Δcos)."""
+    """A Newton step from the base rates: Σ w·slope / (Σ w·curvature + shrinkage), w = e^(sharpness·Δcos)."""
     weights = ((cosines - cosines[:, :1]) * sharpness).exp()
     slope, curvature = (weights[..., None] * votes[nearest]).sum(1).chunk(2, 1)
     return slope / (curvature + shrinkage)
