@@ -35,7 +35,7 @@ CLIENTS, ROUNDS, ROUND_S, WARM_UP = 32, 3, 2.0, 64
 def start_ours(stack: ExitStack, folder: Path, upstream: str, bundle: Path, **blocks: Any) -> str:
     columns = Scorer.load(bundle).models
     card = {"model": "openai/instant", "api_base": f"{upstream}/v1"}
-    cards = [
+    cards: list[dict[str, Any]] = [
         {"name": name, **card, "price": {"input": 4**n, "output": 4 ** (n + 1)}}
         for n, name in enumerate(columns)
     ]
