@@ -59,7 +59,8 @@ def _keeping(promise: Promise, evidence: Evidence, chooser: Chooser) -> tuple[fl
     gains = _picked(scores, chooser, estimates, weights) - promise.value * scores[:, premium]
     lowest = min(evidence.completed(0.0)[:, chooser.offered].min(), 0)
     worst = lowest - promise.value * max(evidence.completed(1.0)[:, premium].max(), 1)
-    proven = mean_is_positive(gains, np.full(len(weights), min(worst, -1e-9)), promise.confidence)
+    usual = 0.6 * max(1 - promise.value, 1e-3)  # what a row gains when routing does it no harm
+    proven = mean_is_positive(gains, min(worst, -1e-9), usual, promise.confidence)
     passed = int(np.logical_and.accumulate(proven).sum())
     if passed and (chooser.choose(estimates, weights[passed - 1]) != chooser.premium).any():
         return float(weights[passed - 1]), None

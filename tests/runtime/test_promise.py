@@ -41,7 +41,7 @@ def test_betting_holds_where_the_normal_bound_fails():
     """With a rare large loss, most small samples show no loss at all, and no variance."""
     gains = np.where(np.random.default_rng(0).random((30, 4000)) < 0.05, -0.95, 0.05)
     assert (gains.mean(0) > 1.2816 * gains.std(0) / np.sqrt(30)).mean() > 0.2
-    assert mean_is_positive(gains, np.full(4000, -0.95), 0.9).mean() <= 0.1
+    assert mean_is_positive(gains, -0.95, 0.03, 0.9).mean() <= 0.1
 
 
 @pytest.mark.parametrize(("rows", "seen", "least_moved"), [(100, 1, 0.02), (1000, 1, 0.2), (1000, 0.5, 0.1)])
@@ -87,3 +87,8 @@ def test_logged_propensities_undo_the_live_routers_bias():
     evidence = Evidence.observe(blind, scores, np.where(served, propensity, np.nan))
     assert np.nanmean(scores[:, 0]) > truth[:, 0].mean() + 0.1
     assert evidence.completed().mean(axis=0) == pytest.approx(truth.mean(axis=0), abs=0.02)
+
+
+def test_a_few_early_losses_do_not_ruin_a_clear_case():
+    gains = np.where(np.random.default_rng(0).random((450, 2000)) < 0.015, -0.95, 0.05)
+    assert mean_is_positive(gains, -0.95, 0.03, 0.9).mean() > 0.95
