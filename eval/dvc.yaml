@@ -8,6 +8,7 @@ stages:
       - gsm8k
       - mmlu-pro
       - zeroeval
+      - zeroeval-five-fold
       - routerbench
       - alpaca-eval
       - routerdc

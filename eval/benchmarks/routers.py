@@ -25,7 +25,7 @@ BASELINES = {
 }
 KINDS = {"knn": SEEDS[:1], "static": SEEDS, "dual-encoder": SEEDS[:1], "classifier": SEEDS}
 SLOW = ("dual-encoder", "clusters", "mf")  # together, half an hour more on the largest sets
-LEFT_OUT = {"mmlu": SLOW, "mmlu-pro": SLOW, "gsm8k": SLOW[:1]}
+LEFT_OUT = {"mmlu": SLOW, "mmlu-pro": SLOW, "gsm8k": SLOW[:1], "zeroeval-five-fold": SLOW[:1]}
 
 
 class Contest(NamedTuple):
@@ -54,19 +54,20 @@ def _mmlu_1500(on_all_others: bool) -> Contest:
     return Contest([others if on_all_others else small], "apgr")
 
 
-def _gsm8k() -> Contest:
-    whole = load_source("gsm8k")
+def _five_fold(source: str, figure: str, form: str = ".3f") -> Contest:
+    whole = load_source(source)
     folds = np.array([fold(prompt) // 2 for prompt in whole.prompts])
-    return Contest([whole.with_test(folds == number) for number in range(5)], "apgr")
+    return Contest([whole.with_test(folds == number) for number in range(5)], figure, form)
 
 
 CONTESTS: dict[str, Callable[[], Contest]] = {
     "mmlu-1500": partial(_mmlu_1500, False),
     "mmlu-1500-others": partial(_mmlu_1500, True),
     "mmlu": partial(_whole, "mmlu", "apgr"),
-    "gsm8k": _gsm8k,
+    "gsm8k": partial(_five_fold, "gsm8k", "apgr"),
     "mmlu-pro": partial(_whole, "mmlu-pro", "saving_at_95", ".1%"),
     "zeroeval": partial(_whole, "zeroeval", "saving_at_99", ".1%"),
+    "zeroeval-five-fold": partial(_five_fold, "zeroeval", "saving_at_99", ".1%"),
     "routerbench": partial(_whole, "routerbench", "saving_at_95", ".1%"),
     "alpaca-eval": partial(_whole, "alpaca-eval", "apgr"),
 }
