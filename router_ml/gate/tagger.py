@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Sequence
 from itertools import accumulate, groupby
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -37,7 +38,7 @@ class Tagger:
         self._lexicon = Lexicon()
         self._famous = NameList(public_names())
         try:
-            self._session = open_session(path)
+            self._session: Any = open_session(path)
         except Exception as error:  # noqa: BLE001 (ONNX Runtime's errors have no common base)
             raise BundleError(f"Cannot load the gate's tagger from {path}: {error}") from None
         about = self._session.get_modelmeta().custom_metadata_map
