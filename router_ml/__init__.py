@@ -1,5 +1,6 @@
 """Decide which LLM answers each request."""
 
+import gc
 import os
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
@@ -46,4 +47,11 @@ def __getattr__(name: str) -> Any:
     """Import each public class on first use, so that a program pays only for what it calls."""
     if name not in _HOMES:
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-    return getattr(import_module(f"{__name__}.{_HOMES[name]}"), name)
+    collecting = gc.isenabled()
+    gc.disable()  # An import leaves next to no garbage, and looking for it takes a tenth of the start.
+    try:
+        globals()[name] = found = getattr(import_module(f"{__name__}.{_HOMES[name]}"), name)
+    finally:
+        if collecting:
+            gc.enable()
+    return found

@@ -2,8 +2,6 @@
 
 import copy
 from collections.abc import Iterable, Mapping, Sequence
-from concurrent.futures import ThreadPoolExecutor
-from functools import partial
 from os import PathLike
 from pathlib import Path
 from typing import Self
@@ -20,6 +18,7 @@ from router_ml.preparation import Preparer
 from router_ml.prices import Price, estimate_tokens
 from router_ml.promise import solve
 from router_ml.sessions import open_session
+from router_ml.threads import map_in_threads
 
 PROBE_TOLERANCE = 0.03
 
@@ -55,7 +54,7 @@ class Scorer:
     ) -> Self:
         """Open a bundle and verify its checksums and probes.
 
-        `threads` is how many prompts of a batch are scored at once. `providers` names ONNX Runtime's
+        `threads` is the most prompts of a batch that are scored at once. `providers` names ONNX Runtime's
         execution providers in order of preference.
         """
         scorer = cls(Bundle.read(Path(path)), threads, providers)
@@ -83,6 +82,11 @@ class Scorer:
     @property
     def premium(self) -> str:
         return self.manifest.premium
+
+    @property
+    def gains_from_threads(self) -> bool:
+        """A static router's graph runs too briefly to pay for passing the interpreter between threads."""
+        return self.manifest.kind != "static"
 
     def predict(self, texts: Iterable[Prompt]) -> Floats:
         """The expected quality, 0 to 1, of each text (rows) on each column."""
@@ -115,14 +119,8 @@ class Scorer:
         )
 
     def _run(self, outputs: list[str], texts: list[str]) -> list[list[Floats]]:
-        if self._threads == 1 or len(texts) < 2:
-            return [self._session.run(outputs, self._prepare(text)) for text in texts]
-        share = -(-len(texts) // self._threads)
-        alone = copy.copy(self)
-        alone._threads = 1
-        with ThreadPoolExecutor(self._threads) as pool:
-            parts = (texts[start : start + share] for start in range(0, len(texts), share))
-            return [found for part in pool.map(partial(alone._run, outputs), parts) for found in part]
+        threads = self._threads if self.gains_from_threads else 1
+        return map_in_threads(lambda text: self._session.run(outputs, self._prepare(text)), texts, threads)
 
     def __copy__(self) -> Self:
         """Another view of the same session."""

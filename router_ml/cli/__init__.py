@@ -1,5 +1,7 @@
 """The `router-ml` command. Each sub-command lives in the module of its name and loads on demand."""
 
+import atexit
+import gc
 import sys
 from importlib import import_module
 
@@ -51,5 +53,6 @@ def run(app: typer.Typer, name: str | None = None) -> None:
 
 
 def main() -> None:
+    atexit.register(gc.freeze)  # There is no use in collecting garbage on the way out.
     asked = tuple(name for name in sys.argv[1:2] if name in COMMANDS)
     run(build_app(asked or COMMANDS), "router-ml")

@@ -1,5 +1,6 @@
 """`router-ml route`: show the decision for a prompt, or for each prompt of a file."""
 
+import gc
 import sys
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
@@ -15,10 +16,11 @@ from router_ml.messages import Prompt, request_text
 from router_ml.policy.decision import Decision
 from router_ml.reading.prompts import PromptRecord, read_prompts
 from router_ml.reading.text import quoted
+from router_ml.threads import FILE_THREADS, map_in_threads
 
 Decide = Callable[[Sequence[Prompt]], Iterator[Decision | RouterError]]
 
-_BATCH = 64
+_BATCH = 256
 _PANEL = "With --config"
 
 
@@ -45,6 +47,7 @@ def command(
     """Show which model would answer, and why. The model is not called."""
     if (prompt is None) == (file is None):
         raise ConfigError("Give either a PROMPT or --input FILE.")
+    gc.set_threshold(50_000)  # Loading and batches make many objects, and next to no garbage.
     deadline = float(latency) if latency and latency.replace(".", "", 1).isdecimal() else latency
     about = {"plan": plan, "feature": feature, "endpoint": endpoint, "latency": deadline, "model": model}
     stated = {key: value for key, value in about.items() if value is not None}
@@ -68,7 +71,7 @@ def _with_bundle(path: Path) -> Decide:
     from router_ml.policy.scorers.trained import decisions
     from router_ml.scorer import Scorer
 
-    scorer = Scorer.load(path)
+    scorer = Scorer.load(path, FILE_THREADS)
     return lambda prompts: decisions(scorer, prompts)
 
 
@@ -94,14 +97,14 @@ def _with_config(path: Path, confidential: bool, **situation: Any) -> Decide:
         )
     router = Router(config)
 
-    def decide(prompts: Sequence[Prompt]) -> Iterator[Decision | RouterError]:
-        for prompt in prompts:
-            try:
-                yield router.route(prompt, confidential=confidential, **situation)
-            except (NoRouteError, DataError) as error:
-                yield error
+    def decide(prompt: Prompt) -> Decision | RouterError:
+        try:
+            return router.route(prompt, confidential=confidential, **situation)
+        except (NoRouteError, DataError) as error:
+            return error
 
-    return decide
+    threads = FILE_THREADS if (bundle := router.policy.bundle) and bundle.gains_from_threads else 1
+    return lambda prompts: iter(map_in_threads(decide, prompts, threads))
 
 
 def _route_file(records: Iterator[PromptRecord], decide: Decide, as_json: bool) -> None:

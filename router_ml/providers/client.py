@@ -1,6 +1,5 @@
 """The one door through which text leaves: it must be screened, and the endpoint must be allowed it."""
 
-import asyncio
 import time
 from collections.abc import AsyncGenerator, AsyncIterator, Mapping
 from contextlib import aclosing, asynccontextmanager
@@ -69,7 +68,9 @@ class Providers:
         require_address(endpoint)
         name = f"{__package__}.{'direct' if is_direct(endpoint) else 'through_litellm'}"
         if name not in _transports:
-            _transports[name] = await asyncio.to_thread(import_module, name)
+            from asyncio import to_thread  # Routing alone starts sooner without asyncio.
+
+            _transports[name] = await to_thread(import_module, name)
         return _transports[name]
 
     async def complete(
@@ -135,8 +136,10 @@ _transports: dict[str, ModuleType] = {}
 
 @asynccontextmanager
 async def _time_limit(endpoint: Endpoint, seconds: float) -> AsyncIterator[None]:
+    from asyncio import timeout
+
     try:
-        async with asyncio.timeout(seconds):
+        async with timeout(seconds):
             yield
     except TimeoutError:
         raise CallError("timeout", f"{endpoint.name} did not answer within {seconds:.3g} s") from None

@@ -1,12 +1,14 @@
 """Run the asynchronous calls from blocking code, on one event loop in a background thread."""
 
-import asyncio
 import atexit
 import os
 import threading
 from collections.abc import Coroutine
 from functools import cache
-from typing import Any, TypeVar
+from typing import TYPE_CHECKING, Any, TypeVar
+
+if TYPE_CHECKING:  # Routing alone starts sooner without asyncio.
+    from asyncio import AbstractEventLoop
 
 Result = TypeVar("Result")
 _THREAD_NAME = "router-ml calls"
@@ -15,6 +17,8 @@ _starting = threading.Lock()
 
 def run_blocking(call: Coroutine[Any, Any, Result]) -> Result:
     """Wait for a coroutine. Safe from any thread, and from inside another running loop."""
+    import asyncio
+
     if threading.current_thread().name == _THREAD_NAME:
         call.close()
         raise RuntimeError("run_blocking would wait for its own loop: call it through asyncio.to_thread")
@@ -28,8 +32,10 @@ def run_blocking(call: Coroutine[Any, Any, Result]) -> Result:
 
 
 @cache
-def _loop_of(process: int) -> asyncio.AbstractEventLoop:
+def _loop_of(process: int) -> "AbstractEventLoop":
     """A forked process gets its own loop, since threads do not survive a fork."""
+    import asyncio
+
     loop = asyncio.new_event_loop()
     threading.Thread(target=loop.run_forever, name=_THREAD_NAME, daemon=True).start()
 

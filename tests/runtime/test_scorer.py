@@ -1,6 +1,7 @@
 import json
 import pickle
 import shutil
+import string
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
@@ -16,6 +17,7 @@ from router_ml.bundle import FILES, Bundle
 from router_ml.manifest import Probe
 from router_ml.preparation import Preparer, fingerprints
 from router_ml.prices import Price
+from router_ml.threads import map_in_threads
 
 PROMPTS = [
     "hi there!",
@@ -95,6 +97,23 @@ def test_a_long_prompt_keeps_both_ends_and_its_length(scorer):
 )
 def test_preparation_gives_the_tokenizers_own_ids(scorer, tokenizer, text):
     assert scorer._prepare(text)["ids"].tolist() == tokenizer.encode(text).ids
+
+
+@settings(max_examples=200, deadline=None, derandomize=True)
+@given(st.text(string.ascii_letters + string.digits + string.punctuation + " \t\n\r" * 8, max_size=100))
+def test_the_shortcut_for_ascii_gives_the_tokenizers_own_ids(scorer, tokenizer, text):
+    assert scorer._prepare(text)["ids"].tolist() == tokenizer.encode(text).ids
+
+
+def test_words_added_to_a_tokenizer_stay_whole(tokenizer):
+    extended = Tokenizer.from_str(tokenizer.to_str())
+    extended.add_tokens(["c++"])
+    assert extended.token_to_id("c++") in Preparer(extended.to_str(), 32)("Is C++ fast?")["ids"]
+
+
+def test_threads_keep_a_batch_in_order():
+    for count in (0, 1, 2, 33, 1000):
+        assert map_in_threads(str, range(count), 3) == [str(number) for number in range(count)]
 
 
 def test_fingerprints_ignore_case_and_spacing():
