@@ -28,7 +28,7 @@ class Contender(NamedTuple):
 
 
 def milliseconds(contenders: Mapping[str, Contender], texts: Sequence[str]) -> dict[str, Floats]:
-    """The CPU time of each text, as its median over rounds in which the contenders take turns.
+    """The CPU time of each text, as its least over rounds in which the contenders take turns.
 
     A gate starts each round knowing none of the texts and none of their words.
     """
@@ -43,7 +43,7 @@ def milliseconds(contenders: Mapping[str, Contender], texts: Sequence[str]) -> d
                 started = time.process_time()
                 call(text)
                 seconds[name][turn, index] = time.process_time() - started
-    return {name: 1000 * np.median(taken, axis=0) for name, taken in seconds.items()}
+    return {name: 1000 * taken.min(axis=0) for name, taken in seconds.items()}
 
 
 def _ours(workload: Workload) -> dict[str, Contender]:
@@ -72,7 +72,8 @@ def routers(workload: Workload) -> str:
     header = [column for peer in peers for column in (f"Speed against {peer}, p50", "p99")]
     return (
         f"CPU time on one thread, tokenizing included, for {len(workload.traffic)} prompts from MMLU, "
-        f"Arena-Hard and AlpacaEval.\n\n{table(['Path', 'p50 ms', 'p99 ms', *header], rows)}"
+        f"Arena-Hard and AlpacaEval. A prompt counts at its best of {ROUNDS} rounds.\n\n"
+        f"{table(['Path', 'p50 ms', 'p99 ms', *header], rows)}"
     )
 
 
