@@ -32,7 +32,8 @@ def _accuracy(test: Outcomes, chosen: Ints) -> Floats:
 def table() -> str:
     inside = load_source("routerdc")
     tests = inside.where(inside.is_test), load_source("routerdc-ood").only(inside.models)
-    best = int(np.nanmean(inside.scores[~inside.is_test], axis=0).argmax())
+    train = inside.where(~inside.is_test)
+    best = max(range(len(train.models)), key=lambda column: _accuracy(train, np.full(len(train), column))[0])
     rows = [
         ["Best single model", *(shown(_accuracy(test, np.full(len(test), best)), ".2f") for test in tests)]
     ]
