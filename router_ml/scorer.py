@@ -99,7 +99,7 @@ class Scorer:
 
     def select(self, text: Prompt) -> str:
         """The column chosen at the operating point."""
-        return self.manifest.models[self.choose(self.estimate([text]))[0]]
+        return self.manifest.models[int(self.choose(self.estimate([text]))[0])]
 
     def embed(self, texts: Iterable[Prompt]) -> Floats:
         """Unit vectors. A dual encoder puts requests and model descriptions in one space."""

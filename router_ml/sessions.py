@@ -7,10 +7,10 @@ import onnxruntime
 
 from router_ml.errors import ConfigError
 
-Session = onnxruntime.InferenceSession
 
-
-def open_session(graph: Path | bytes, *, threads: int = 1, providers: Sequence[str] | None = None) -> Session:
+def open_session(
+    graph: Path | bytes, *, threads: int = 1, providers: Sequence[str] | None = None
+) -> onnxruntime.InferenceSession:
     """Load a graph on the CPU, or on the named execution providers in order of preference."""
     available = onnxruntime.get_available_providers()
     if missing := [name for name in providers or () if name not in available]:
@@ -20,4 +20,4 @@ def open_session(graph: Path | bytes, *, threads: int = 1, providers: Sequence[s
     options.inter_op_num_threads = 1
     options.log_severity_level = 3
     options.add_session_config_entry("session.intra_op.allow_spinning", "0")
-    return Session(graph, options, providers=list(providers or ["CPUExecutionProvider"]))
+    return onnxruntime.InferenceSession(graph, options, providers=list(providers or ["CPUExecutionProvider"]))

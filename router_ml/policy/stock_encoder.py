@@ -4,7 +4,7 @@ import json
 from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
-from typing import Any, cast
+from typing import Any
 
 import numpy as np
 from tokenizers import Tokenizer
@@ -31,7 +31,7 @@ class StockEncoder:
                 "or hold tokenizer.json and model.onnx or onnx/model.onnx."
             )
         try:
-            self._session = cast(Any, open_session(graph))
+            self._session = open_session(graph)
             self._tokenizer = Tokenizer.from_file(str(folder / "tokenizer.json"))
             tokens = _settings(folder / _LENGTH).get("max_seq_length") or _DEFAULT_TOKENS
             pooling = _pooling(_settings(folder / _POOLING))

@@ -84,7 +84,7 @@ def lengths(workload: Workload) -> str:
         count = int(np.clip(30_000 // length, 1, 15))
         starts = np.linspace(0, len(text) - length, count, dtype=int)
         columns.append(milliseconds(contenders, [text[start : start + length] for start in starts]))
-    rows = ([name, *(_shown(np.median(column[name])) for column in columns)] for name in contenders)
+    rows = ([name, *(_shown(float(np.median(column[name]))) for column in columns)] for name in contenders)
     return (
         "Milliseconds of CPU time for one prompt, by its length in characters.\n\n"
         f"{table(['Path', *(f'{length:,}' for length in LENGTHS)], rows)}"
