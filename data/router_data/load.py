@@ -20,6 +20,7 @@ from router_ml.reading.text import listed
 __all__ = ["ReadOptions", "check_target", "join", "load_outcomes", "prepare", "read_each"]
 
 DEFAULTS = ReadOptions()
+_SAVED = "a saved outcome table"
 
 
 def _is_saved_table(path: Path) -> bool:
@@ -48,6 +49,8 @@ def _read(item: str | Path, options: ReadOptions) -> Reading:
         from router_data.feedback import read_feedback  # It loads SQLAlchemy.
 
         return read_feedback(str(item), options)
+    if (path / "model.onnx").is_file() and (path / "manifest.json").is_file():
+        raise DataError(f"{item} is a bundle, where data should be. Check the order of the arguments.")
     if path.is_dir() or str(item).startswith(hub.PREFIX):
         sheet = hub.read_dataset(str(item), options)
     elif not path.exists():
@@ -55,7 +58,7 @@ def _read(item: str | Path, options: ReadOptions) -> Reading:
     elif _is_saved_table(path):
         with parquet_errors(path):
             outcomes = Outcomes.load(path)
-        return Reading(outcomes, "a saved outcome table", outcomes.table.num_rows)
+        return Reading(outcomes, _SAVED, outcomes.table.num_rows)
     else:
         sheet = read_sheet(path, options)
     if absent := [name for name in options.columns.values() if not find(sheet.columns, [name])]:
@@ -77,13 +80,21 @@ def read_each(data: Sequence[str | Path], options: ReadOptions = DEFAULTS) -> li
     return readings
 
 
+def _has_own_split(reading: Reading) -> bool:
+    """Whether the user chose its test rows. A source's are not theirs, nor are those that saving added."""
+    part = reading.outcomes
+    if part.name in SOURCES or not part.is_test.any():
+        return False
+    return reading.shape != _SAVED or bool((part.is_test != part.in_test_folds()).any())
+
+
 def join(readings: Sequence[Reading], options: ReadOptions, hold_out: bool = False) -> Outcomes:
     """One table, with the stated prices and models.
 
     With `hold_out`, folds 0 and 1 of the user's data become the test, unless it has a split of its own.
     """
     parts = [reading.outcomes for reading in readings]
-    if hold_out and not any(part.is_test.any() for part in parts if part.name not in SOURCES):
+    if hold_out and not any(map(_has_own_split, readings)):
         parts = [part.with_default_test() for part in parts]
     outcomes = combine(parts)
     unread = [column for reading in readings for column in reading.unread]

@@ -239,7 +239,10 @@ class Outcomes:
         """Hold out folds 0 and 1, unless the data has a split of its own."""
         if self.is_test.any():
             return self
-        return self.with_test(np.isin([fold(prompt) for prompt in self._each_prompt()], TEST_FOLDS))
+        return self.with_test(self.in_test_folds())
+
+    def in_test_folds(self) -> Mask:
+        return np.isin([fold(prompt) for prompt in self._each_prompt()], TEST_FOLDS)
 
 
 def combine(parts: Sequence[Outcomes]) -> Outcomes:

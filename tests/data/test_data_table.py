@@ -57,6 +57,19 @@ def test_prepare_respects_a_split_in_any_of_the_users_files(write, tmp_path):
     assert prepare([write(MANY), held_out], tmp_path / "t.parquet").is_test.tolist() == [False] * 100 + [True]
 
 
+def test_a_saved_table_does_not_leave_the_users_file_untested(write, tmp_path):
+    results, saved = write(MANY), tmp_path / "feedback.parquet"
+    prepare([write(MANY.replace("prompt ", "rated "), "rated.csv")], saved)
+    alone = prepare([results], tmp_path / "t.parquet").is_test
+    assert prepare([results, saved], tmp_path / "t.parquet").is_test[:100].tolist() == alone.tolist()
+
+
+def test_a_bundle_is_not_taken_for_a_data_set(write, tmp_path):
+    write("{}", "manifest.json"), write("", "model.onnx")
+    with pytest.raises(DataError, match="is a bundle"):
+        load_outcomes([tmp_path])
+
+
 def test_a_sources_split_does_not_leave_the_users_file_untested(write, tmp_path):
     own = write("prompt,tier\n" + "".join(f"our prompt {n},mid\n" for n in range(100)))
     assert prepare(["starter", own], tmp_path / "t.parquet").is_test[-100:].any()
