@@ -5,12 +5,23 @@ import os
 import re
 from importlib.resources import files
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 from router_ml.errors import ConfigError
 from router_ml.files import replacing
+from router_ml.prices import TIERS
+
+if TYPE_CHECKING:
+    from router_ml.manifest import Manifest
+
+_OWN_CARDS = """\
+    # The bundle's models. `route` works as they are; to be called, each needs a `model` and a `price`.
+    # openai/NAME is OpenAI, which reads OPENAI_API_KEY, or with `api_base` any compatible server. For other
+    # providers install the litellm extra, and write the model as LiteLLM does: anthropic/…, gemini/…
+    # Prices are US dollars per million tokens. Plans, rules and the quality floor also need a `tier`.
+"""
 
 
 def command(
@@ -20,15 +31,32 @@ def command(
     ] = None,
     force: Annotated[bool, typer.Option("--force", help="Replace the file if it exists.")] = False,
 ) -> None:
-    """Write a working, commented configuration with a local model and three cloud tiers."""
+    """Write a commented configuration: a local model, and three cloud tiers or the bundle's models."""
     file = file / "router.yaml" if file.is_dir() else file
     if file.exists() and not force:
         raise ConfigError(f"{file} already exists. Name another file, or pass --force to replace it.")
     text = files("router_ml.config").joinpath("template.yaml").read_text(encoding="utf-8")
     if bundle:
+        from router_ml.bundle import Bundle
+
+        if not set((manifest := Bundle.read(bundle).manifest).models) <= set(TIERS):
+            text = _with_own_cards(text, manifest)
         folder = json.dumps(os.path.relpath(bundle.resolve(), file.resolve().parent), ensure_ascii=False)
         text = text.replace("type: heuristic", "type: trained  ")
         text = re.sub(r"# trained: .*", lambda _: f"trained: {{bundle: {folder}}}", text)
     with replacing(file) as draft:
         draft.write_text(text, encoding="utf-8")
     print(f"Wrote {file}. Put your models in it, then run: router-ml check {file}")
+
+
+def _with_own_cards(template: str, manifest: "Manifest") -> str:
+    """A card for each of the bundle's models replaces the tiers. The local model keeps sensitive text."""
+    local = template[: template.index("    # Three cloud tiers")]
+    local = local.replace("tier: cheap", f"{'only_for: sensitive':37}# the bundle has not measured it")
+    cards = (
+        f"    - name: {json.dumps(name, ensure_ascii=False)}\n"
+        "      # model: PROVIDER/NAME\n"
+        "      # price: {input: DOLLARS, output: DOLLARS}\n\n"
+        for name in manifest.models
+    )
+    return local + _OWN_CARDS + "".join(cards) + template[template.index("algorithm:") :]

@@ -43,6 +43,15 @@ def test_init_with_a_bundle_in_another_folder(cli, tier_bundle):
     assert lines(cli("route", "--config", "conf/r.yaml", "--json", "hard"))[0]["model"] == "cloud-premium"
 
 
+def test_init_writes_a_card_for_each_of_a_bundles_models(cli, make_bundle, tmp_path):
+    names = ["meta/llama:free", "通义 [beta]", '4o: "best", #1']
+    cli("init", "--bundle", make_bundle(names, prices={}))
+    assert f"'{names[0]}' cannot be called: add `model" in cli("check").out
+    for prompt, model in [("hard", names[2]), (f"Mail {EMAIL}", "llama-local")]:
+        assert lines(cli("route", "--config", "router.yaml", "--json", prompt))[0]["model"] == model
+    assert "not a bundle" in cli("init", "other.yaml", "--bundle", tmp_path).err
+
+
 def test_check_reports_a_mistake_and_warns_of_what_will_fail(cli, tmp_path):
     (tmp_path / "router.yaml").write_text("modelCards: [{name: a, teir: mid}]")
     result = cli("check")
