@@ -1,6 +1,6 @@
 """Baselines that give each prompt one difficulty, and learn nothing but how the models rank."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 import numpy as np
 from scipy.stats import rankdata
@@ -25,10 +25,15 @@ def length(train: Outcomes, prompts: list[str]) -> Estimates:
     return by_difficulty(train, [len(prompt) for prompt in prompts])
 
 
-def litellm(train: Outcomes, prompts: list[str]) -> Estimates:
+def litellm_heuristic() -> Callable[[str], float]:
     """The score of LiteLLM's own complexity router, with its default settings."""
     with needs_extra("litellm"):
         from litellm.router_strategy.complexity_router.complexity_router import ComplexityRouter
 
     router = ComplexityRouter("baseline", None)  # Classifying needs no deployment to send requests to.
-    return by_difficulty(train, [router.classify(prompt)[1] for prompt in prompts])
+    return lambda prompt: router.classify(prompt)[1]
+
+
+def litellm(train: Outcomes, prompts: list[str]) -> Estimates:
+    """Prompts that LiteLLM's heuristic finds complex go to stronger models."""
+    return by_difficulty(train, list(map(litellm_heuristic(), prompts)))

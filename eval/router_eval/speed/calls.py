@@ -8,8 +8,9 @@ from typing import NamedTuple
 
 import numpy as np
 
+from router_eval.baselines.difficulty import litellm_heuristic
 from router_eval.gate.measure import table
-from router_eval.speed.peers import litellm_heuristic, stock_int8
+from router_eval.speed.peers import stock_int8
 from router_eval.speed.workload import Workload
 from router_ml import ConfigError, Gate, Router, Scorer
 from router_ml.arrays import Floats
@@ -18,7 +19,7 @@ from router_ml.gate.words import _describe
 STOCK, HEURISTIC = "Stock int8 MiniLM-L6", "LiteLLM's heuristic"
 ROUNDS = 3
 LENGTHS = (10, 100, 1_000, 10_000, 100_000, 1_000_000)
-BATCHES = (1, 32, 512)
+BATCHES = (1, 16, 256)
 WARM_UP = "Warm up: write to Ann Lee, +44 20 7946 0958."
 
 
@@ -27,13 +28,15 @@ class Contender(NamedTuple):
     gate: Gate | None = None  # the one behind the call
 
 
-def milliseconds(contenders: Mapping[str, Contender], texts: Sequence[str]) -> dict[str, Floats]:
+def milliseconds(
+    contenders: Mapping[str, Contender], texts: Sequence[str], rounds: int = ROUNDS
+) -> dict[str, Floats]:
     """The CPU time of each text, as its least over rounds in which the contenders take turns.
 
     A gate starts each round knowing none of the texts and none of their words.
     """
-    seconds = {name: np.zeros((ROUNDS, len(texts))) for name in contenders}
-    for turn in range(ROUNDS):
+    seconds = {name: np.zeros((rounds, len(texts))) for name in contenders}
+    for turn in range(rounds):
         for name, (call, gate) in contenders.items():
             call(WARM_UP)
             if gate:
@@ -83,7 +86,7 @@ def lengths(workload: Workload) -> str:
     for length in LENGTHS:
         count = int(np.clip(30_000 // length, 1, 15))
         starts = np.linspace(0, len(text) - length, count, dtype=int)
-        columns.append(milliseconds(contenders, [text[start : start + length] for start in starts]))
+        columns.append(milliseconds(contenders, [text[start : start + length] for start in starts], rounds=1))
     rows = ([name, *(_shown(float(np.median(column[name]))) for column in columns)] for name in contenders)
     return (
         "Milliseconds of CPU time for one prompt, by its length in characters.\n\n"

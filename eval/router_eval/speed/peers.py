@@ -3,7 +3,6 @@
 import shutil
 import sys
 import tempfile
-from collections.abc import Callable
 from importlib.util import find_spec
 from pathlib import Path
 
@@ -11,7 +10,7 @@ from huggingface_hub import hf_hub_download
 
 from router_eval.speed.processes import output_of
 from router_eval.speed.workload import Workload
-from router_ml.errors import ConfigError, needs_extra
+from router_ml.errors import ConfigError
 from router_ml.gate import GateSettings
 from router_ml.policy.encoders import DEFAULT_ENCODER
 from router_ml.policy.stock_encoder import StockEncoder
@@ -27,14 +26,6 @@ def stock_int8() -> StockEncoder:
             raise ConfigError(f"Cannot download {DEFAULT_ENCODER} to compare with: {error}") from error
         Path(folder, "sentence_bert_config.json").write_text('{"max_seq_length": 512}')
         return StockEncoder(Path(folder))
-
-
-def litellm_heuristic() -> Callable[[str], object]:
-    with needs_extra("litellm"):
-        from litellm.router_strategy.complexity_router.complexity_router import ComplexityRouter
-
-    classify: Callable[[str], object] = ComplexityRouter("peer", None).classify
-    return classify
 
 
 def beside_presidio(workload: Workload) -> str:

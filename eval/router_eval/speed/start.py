@@ -8,7 +8,7 @@ from router_eval.gate import measure
 from router_eval.speed.processes import ROUTER_ML, Command, usage_of
 from router_eval.speed.workload import Workload
 
-RUNS = 5
+RUNS = 3
 PROMPT = "Prove that there are infinitely many primes."
 _PROGRAM = "import os, sys, router_ml; router_ml.{}(sys.argv[1]).{}(sys.argv[2]); os._exit(0)"
 _SCORER, _ROUTER = _PROGRAM.format("Scorer.load", "select"), _PROGRAM.format("Router.from_config", "route")
