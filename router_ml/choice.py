@@ -24,7 +24,9 @@ class Estimates(NamedTuple):
 
     def take(self, rows: Ints | Mask) -> "Estimates":
         """These prompts' estimates, without embeddings."""
-        return Estimates(*(values[rows] for values in self[:4]))
+        return Estimates(
+            self.quality[rows], self.answer_tokens[rows], self.prompt_tokens[rows], self.unfamiliar[rows]
+        )
 
 
 @dataclass(frozen=True, eq=False)
@@ -78,7 +80,8 @@ class Chooser:
 
     def choose(self, estimates: Estimates, weight: float | None, allowed: Mask | None = None) -> Ints:
         """Each prompt's column."""
-        return self.utility(estimates, weight, allowed).argmax(axis=1)
+        chosen: Ints = self.utility(estimates, weight, allowed).argmax(axis=1)
+        return chosen
 
     def weights(self, estimates: Estimates, steps: int = WEIGHT_STEPS) -> Floats:
         """Rising weights from 0 to "always the cheapest", spaced so that each moves about as many prompts.

@@ -48,14 +48,15 @@ def request_text(prompt: Prompt) -> str:
         return prompt
     if not isinstance(prompt, Sequence) or not all(isinstance(message, Mapping) for message in prompt):
         raise DataError("A prompt must be text, or a list of messages that each have a role and content.")
+    messages: Sequence[Any] = prompt
     turns: list[str] = []
-    for message in reversed(prompt):
+    for message in reversed(messages):
         if message.get("role") in ("user", "human") and (
             text := _without_agent_blocks(content_text(message.get("content")))
         ):
             turns.append(text[:CONTEXT_CHARACTERS] if turns else text)
             if sum(map(len, turns)) >= FOLLOW_UP_CHARACTERS:
                 break
-    if not turns and prompt:
-        return content_text(prompt[-1].get("content"))
+    if not turns and messages:
+        return content_text(messages[-1].get("content"))
     return "\n".join(reversed(turns))

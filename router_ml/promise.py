@@ -18,8 +18,8 @@ class Promise(BaseModel, frozen=True, allow_inf_nan=False):
     """Keep a share of premium quality, or stay under a share of premium calls or US dollars a request."""
 
     kind: Literal["keep", "premium_share", "budget"] = "keep"
-    value: float = Field(0.95, ge=0)
-    confidence: float = Field(0.9, gt=0, lt=1)
+    value: float = Field(default=0.95, ge=0)
+    confidence: float = Field(default=0.9, gt=0, lt=1)
 
     def __str__(self) -> str:
         if self.kind == "keep":
@@ -98,8 +98,8 @@ def solve(promise: Promise, evidence: Evidence, chooser: Chooser) -> OperatingPo
     proven without it, and the weight is then lowered until expected quality is no worse with it.
     """
     unmeasured = chooser.offered & ~evidence.measured
-    current = evidence.estimates.take(~np.isnan(evidence.estimates.quality).any(axis=1))
-    scored = evidence.take(~np.isnan(evidence.scores).all(axis=1) | evidence.measured.all())
+    current = evidence.estimates.take(np.flatnonzero(~np.isnan(evidence.estimates.quality).any(axis=1)))
+    scored = evidence.take(np.flatnonzero(~np.isnan(evidence.scores).all(axis=1) | evidence.measured.all()))
     weight, more_rows, kept = None, None, None
     if promise.kind != "keep":
         weight = _within(promise, current, chooser)

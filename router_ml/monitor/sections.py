@@ -162,7 +162,7 @@ def _fallbacks(fallbacks: Fallbacks) -> Section:
         total = sum(endings.values())
         calls.append((model, grouped(total), percent(ratio(sum(errors.values()), total)), _counted(errors)))
     routes = [(chosen, answered, grouped(n)) for chosen, answered, n in fallbacks.routes]
-    tables = [
+    tables: list[Sequence[Sequence[str]]] = [
         [("Model", "Calls", "Failed", "Causes"), *calls],
         [("Chosen", "Answered by", "Requests"), *routes],
     ]

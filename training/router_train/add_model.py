@@ -5,10 +5,12 @@ linear term in their differences and in the prompt's vector. A few nodes appende
 """
 
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 import onnx
 import torch
+from numpy.typing import NDArray
 from torch import Tensor
 
 from router_data.costs import costs_of, mean_answer_tokens
@@ -102,10 +104,10 @@ def _extended(graph: bytes, columns: int, weights: Floats, bias: Floats) -> byte
 def _with_column(evidence: Evidence, later: Estimates) -> Evidence:
     """The old rows, which know nothing of the new column, and then the new prompts without their scores."""
 
-    def stacked(old: Floats, new: Floats, unknown: float = np.nan) -> Floats:
+    def stacked(old: NDArray[Any], new: NDArray[Any], unknown: float = np.nan) -> NDArray[Any]:
         return np.concatenate([old if old.ndim == 1 else np.c_[old, np.full(len(old), unknown)], new])
 
-    estimates = Estimates(*map(stacked, evidence.estimates[:4], later[:4]))
+    estimates = Estimates._make([*map(stacked, evidence.estimates[:4], later[:4]), None])
     blank = np.ones_like(later.quality)
     return Evidence(estimates, stacked(evidence.scores, blank * np.nan), stacked(evidence.chance, blank, 1))
 

@@ -40,7 +40,7 @@ class Encoder(nn.Module):
 
     def unit(self, pooled: Tensor) -> Tensor:
         centred = pooled - self.centre
-        return centred / (torch.linalg.vector_norm(centred, dim=-1, keepdim=True) + 1e-9)
+        return torch.div(centred, torch.linalg.vector_norm(centred, dim=-1, keepdim=True) + 1e-9)
 
     def forward(self, ids: Tensor) -> Tensor:
         """One text, as the exported graph runs it."""

@@ -94,7 +94,7 @@ def fit(design: Design, targets: Targets, loss: Loss, scales: Scales, start: Lin
 
     def objective() -> Tensor:
         moved = unit * shift
-        prior = free.square().sum() + (moved / BIAS_SCALE).square().sum()
+        prior: Tensor = free.square().sum() + (moved / BIAS_SCALE).square().sum()
         return loss(design.times(free) @ mix + start.bias + moved, targets).double().sum() + prior / 2
 
     minimise(objective, [free, shift])
@@ -125,7 +125,7 @@ def cross_validate(
         torch.ones(len(targets), dtype=torch.bool).index_fill(0, fold, False).nonzero()[:, 0]
         for fold in folds
     ]
-    models, outputs = [start] * len(folds), {}
+    models, outputs = [start] * len(folds), dict[float, Tensor]()
 
     def held_loss(pair: tuple[float, float]) -> float:
         surprise = sum(math.log2(scale / USUAL_SCALE) ** 2 for scale in pair) / 4
@@ -139,7 +139,7 @@ def cross_validate(
         outputs[scale] = torch.cat(
             [design.take(f).times(m.weights) for f, m in zip(folds, models, strict=True)]
         )
-        best = Scales(*min(product(outputs, outputs), key=held_loss))  # type: ignore[arg-type]
+        best = Scales(*min(product(outputs, outputs), key=held_loss))
         if scale not in best:
             break
     return fit(design, targets, loss, best, start), _joined(outputs[best.shared], outputs[best.own])

@@ -40,7 +40,7 @@ CLEAR_SIGNAL = 1.645  # standard errors, for 95% one-sided confidence
 def _divide(outcomes: Outcomes, settings: Settings) -> tuple[Outcomes, Split, Ints]:
     """The prompts with evidence that resemble no test prompt, their split, and every withheld fingerprint."""
     prints = fingerprints(outcomes.prompts)
-    usable = (~np.isnan(outcomes.scores)).any(axis=1)
+    usable = np.count_nonzero(~np.isnan(outcomes.scores), axis=1) > 0
     usable[outcomes.pairs.row] = True
     usable &= ~np.isin(prints, prints[outcomes.is_test])
     split = split_rows(prints[usable], settings.seed, settings.max_prompts)

@@ -20,7 +20,7 @@ class Split(NamedTuple):
     @property
     def learning(self) -> Ints:
         """Every row that may shape the weights, with the validation rows last."""
-        return np.r_[self.fit, self.validation]
+        return np.concatenate([self.fit, self.validation])
 
 
 def split_rows(fingerprints: Ints, seed: int, max_prompts: int) -> Split:

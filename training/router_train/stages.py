@@ -45,8 +45,8 @@ def _watch(items: list[str]) -> None:
 @app.command()
 def prepare() -> None:
     items, read = _listed(_params("data")), _params("read")
-    lists = (_listed(read[key]) for key in ("prices", "models", "columns"))
-    data.command(items, TABLE, read["scale"], *lists)
+    prices, models, columns = (_listed(read[key]) for key in ("prices", "models", "columns"))
+    data.command(items, TABLE, "-".join(_listed(read["scale"])), prices, models, columns)
     _watch(items)
 
 

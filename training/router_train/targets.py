@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 from typing import Self
 
+import numpy as np
 import torch
 from torch import Tensor
 from torch.nn.functional import binary_cross_entropy_with_logits as cross_entropy
@@ -22,7 +23,7 @@ class Targets:
 
     @classmethod
     def of(cls, scores: Floats, answer_tokens: Floats, pairs: Pairs | None = None) -> Self:
-        *cells, preferences = (torch.tensor(part) for part in pairs or ([], [], [], []))
+        *cells, preferences = map(torch.tensor, pairs or np.zeros((4, 0)))
         lengths = torch.tensor(answer_tokens).float().clamp(min=1)
         return cls(torch.tensor(scores).float(), lengths, torch.stack(cells).long(), preferences.float())
 
