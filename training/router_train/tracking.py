@@ -10,6 +10,7 @@ from importlib.metadata import version
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from router_ml.errors import ConfigError
 from router_ml.manifest import Manifest
 from router_train.lesson import Report
 from router_train.progress import is_main_process
@@ -39,8 +40,14 @@ class Tracker:
 
         for name in ("mlflow", "alembic"):
             logging.getLogger(name).setLevel(logging.ERROR)
-        mlflow.set_tracking_uri(self.uri)
-        mlflow.set_experiment(EXPERIMENT)
+        try:
+            mlflow.set_tracking_uri(self.uri)
+            mlflow.set_experiment(os.environ.get("MLFLOW_EXPERIMENT_NAME") or EXPERIMENT)
+        except Exception as error:  # MLflow lets the errors of its stores through
+            raise ConfigError(
+                "MLflow cannot record this run. Set MLFLOW_TRACKING_URI to a store that works, or give "
+                f"`router-ml train` --no-track. It said: {error}"
+            ) from error
         return mlflow
 
     @contextmanager
