@@ -14,6 +14,7 @@ from router_data.outcomes import METADATA_KEY, Outcomes, combine
 from router_data.shapes import Reading, understand
 from router_data.sources import SOURCES, load_source
 from router_ml.errors import DataError
+from router_ml.files import check_writable
 from router_ml.reading.names import find
 from router_ml.reading.text import listed
 
@@ -117,6 +118,7 @@ def check_target(out: Path) -> None:
     """A table may replace an earlier table, but never a file of the user's own."""
     if out.suffix.lower() != ".parquet":
         raise DataError(f"An outcome table is a Parquet file, so {out} must end in .parquet.")
+    check_writable(out)
     if out.exists() and (out.is_dir() or (out.stat().st_size and not _is_saved_table(out))):
         raise DataError(f"{out} exists and is not an outcome table. Choose another name, or remove it.")
 

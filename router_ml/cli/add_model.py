@@ -26,7 +26,10 @@ def command(
     with needs_extra("train"):
         from router_data.load import load_outcomes
         from router_train.add_model import add_model
+    from router_ml.bundle import check_destination
     from router_ml.scorer import Scorer
 
+    scorer = Scorer.load(bundle)
+    check_destination(out or bundle)
     outcomes = load_outcomes(data, read_options(scale, price, None, column))
-    describe(add_model(Scorer.load(bundle), outcomes, name).write(out or bundle).manifest, out or bundle)
+    describe(add_model(scorer, outcomes, name).write(out or bundle).manifest, out or bundle)
