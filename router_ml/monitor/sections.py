@@ -86,7 +86,7 @@ def _savings(report: Report) -> Section:
 
 
 def _costs(costs: CostDistribution, spent: float) -> Iterator[Section]:
-    note = f"{costs.requests:,} requests reached a model, and {costs.free:,} of them were free."
+    note = f"Requests that reached a model: {costs.requests:,}. Of those, free: {costs.free:,}."
     figures = {"Mean": costs.mean, **costs.quantiles}
     yield Section("Cost per query", note, [[list(figures), list(map(dollars, figures.values()))]], "costs")
     note = f"Requests that cost far more than is usual for their model: {costs.outliers:,}"
