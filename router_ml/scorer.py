@@ -37,7 +37,8 @@ class Scorer:
         if threads < 1:
             raise ConfigError(f"threads must be at least 1, not {threads}.")
         self._threads, self._providers = threads, providers
-        self._session = open_session(bundle.graph, providers=providers)
+        # On a CPU, that fused kernel is slower than the two that it replaces.
+        self._session = open_session(bundle.graph, providers, without=["SkipLayerNormFusion"])
         self._prepare = Preparer(bundle.tokenizer, bundle.manifest.max_tokens)
         self._outputs = [ESTIMATES, EMBEDDING] if bundle.manifest.kind == "dual-encoder" else [ESTIMATES]
         self._adopt(bundle)

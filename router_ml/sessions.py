@@ -9,15 +9,17 @@ from router_ml.errors import ConfigError
 
 
 def open_session(
-    graph: Path | bytes, *, threads: int = 1, providers: Sequence[str] | None = None
+    graph: Path | bytes, providers: Sequence[str] | None = None, without: Sequence[str] = ()
 ) -> onnxruntime.InferenceSession:
-    """Load a graph on the CPU, or on the named execution providers in order of preference."""
+    """Load a graph on the CPU, or on these execution providers. `without` names optimisers to turn off."""
     available = onnxruntime.get_available_providers()
     if missing := [name for name in providers or () if name not in available]:
         raise ConfigError(f"ONNX Runtime has no {', '.join(missing)} here. It has: {', '.join(available)}.")
     options = onnxruntime.SessionOptions()
-    options.intra_op_num_threads = threads
+    options.intra_op_num_threads = 1
     options.inter_op_num_threads = 1
     options.log_severity_level = 3
     options.add_session_config_entry("session.intra_op.allow_spinning", "0")
-    return onnxruntime.InferenceSession(graph, options, providers=list(providers or ["CPUExecutionProvider"]))
+    return onnxruntime.InferenceSession(
+        graph, options, list(providers or ["CPUExecutionProvider"]), disabled_optimizers=set(without)
+    )

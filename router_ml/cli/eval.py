@@ -70,6 +70,7 @@ def command(
         from router_eval.evaluation import evaluate
         from router_eval.report import write_report
     from router_ml.scorer import Scorer
+    from router_ml.threads import FILE_THREADS
 
     if config is None and Path(inputs[0]).suffix.lower() in (".yaml", ".yml"):
         config, inputs = Path(inputs[0]), inputs[1:]
@@ -85,7 +86,7 @@ def command(
     if out.exists() and not out.is_dir():
         raise ConfigError(f"--out must be a folder, and {out} is a file.")
     floor, names = _floor(fail_under, against), _names([] if config else [Path(inputs[0]), *others])
-    scorers = {name: Scorer.load(path) for name, path in names.items()}
+    scorers = {name: Scorer.load(path, FILE_THREADS) for name, path in names.items()}
     options = _options(baseline or (), encoder, routellm_config, pairs or (), weak)
     outcomes = load_outcomes(data, read_options(scale, price, models, column))
     if config:
