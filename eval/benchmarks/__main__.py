@@ -23,7 +23,7 @@ TABLES: dict[str, Callable[[], str]] = {
 def main(name: str, file: Path) -> None:
     table = TABLES[name]()
     file.parent.mkdir(parents=True, exist_ok=True)
-    file.write_text(table, "utf-8")
+    file.write_text(f"{table}\n", "utf-8")
     print(table)
 
 

@@ -4,9 +4,10 @@ import time
 
 import numpy as np
 
-from benchmarks.bench import markdown, trained
+from benchmarks.bench import trained
 from benchmarks.routers import few
 from router_data.sources import load_source
+from router_eval.markdown import markdown
 from router_ml import Scorer
 from router_train.add_model import add_model
 

@@ -1,8 +1,8 @@
-"""What the tables share: trained bundles, draws averaged over seeds, and Markdown."""
+"""What the tables share: trained bundles, draws averaged over seeds, and figures as text."""
 
 import hashlib
 import time
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
@@ -49,8 +49,3 @@ def shown(draws: Floats, form: str = ".3f", bounds: bool = True) -> str:
     if np.isnan(value):
         return "–"
     return f"{value:{form}} ({low:{form}} to {high:{form}})" if bounds else f"{value:{form}}"
-
-
-def markdown(header: Sequence[str], rows: Iterable[Sequence[object]]) -> str:
-    lines = [header, ["---"] * len(header), *rows]
-    return "".join(f"| {' | '.join(map(str, line))} |\n" for line in lines)

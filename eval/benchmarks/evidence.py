@@ -5,10 +5,11 @@ from itertools import combinations
 
 import numpy as np
 
-from benchmarks.bench import SEEDS, contender, markdown, mean_figures, shown, trained
+from benchmarks.bench import SEEDS, contender, mean_figures, shown, trained
 from benchmarks.routers import few
 from router_data.outcomes import Outcomes
 from router_data.sources import load_source
+from router_eval.markdown import markdown
 from router_eval.measure import Harness
 from router_eval.trial import Trial
 

@@ -2,9 +2,10 @@
 
 import numpy as np
 
-from benchmarks.bench import contender, markdown, trained
+from benchmarks.bench import contender, trained
 from router_data.sources import load_source
 from router_eval.evidence import gather
+from router_eval.markdown import markdown
 from router_eval.measure import Harness
 from router_eval.trial import Trial
 from router_ml.promise import Promise, solve

@@ -6,11 +6,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from benchmarks.bench import SEEDS, contender, markdown, mean_figures, shown, trained
+from benchmarks.bench import SEEDS, contender, mean_figures, shown, trained
 from router_data.outcomes import Outcomes, fold
 from router_data.sources import load_source
 from router_eval.baselines import named
 from router_eval.contender import Contender, Sweep
+from router_eval.markdown import markdown
 from router_eval.measure import Figures, Harness
 from router_eval.trial import Trial
 from router_ml import Scorer

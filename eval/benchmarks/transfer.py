@@ -2,10 +2,11 @@
 
 import numpy as np
 
-from benchmarks.bench import SEEDS, markdown, shown, trained
+from benchmarks.bench import SEEDS, shown, trained
 from router_data.sources import load_source
 from router_eval.baselines import named
 from router_eval.contender import Contender, Sweep
+from router_eval.markdown import markdown
 from router_eval.measure import Harness
 from router_eval.trial import Trial
 from router_ml.arrays import Floats

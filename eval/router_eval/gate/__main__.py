@@ -6,8 +6,9 @@ from pathlib import Path
 
 import typer
 
-from router_eval.gate.measure import Run, run, share, speed, table
+from router_eval.gate.measure import Run, run, share, speed
 from router_eval.gate.messages import benchmark_sets, development_sets
+from router_eval.markdown import markdown
 from router_ml.errors import RouterError
 from router_ml.gate import Gate, GateSettings
 from router_ml.gate.presidio import Presidio, counts
@@ -40,11 +41,13 @@ def main(
         [name, len(texts), *(share(column[name]) for column in flags.values())]
         for name, texts in sets.items()
     )
-    print(table(["Set", "Messages", *flags], rows), end="\n\n")
+    print(markdown(["Set", "Messages", *flags], rows), end="\n\n")
     header = ["Set", *(f"{who}, {unit}" for who in timings for unit in ("p50 ms", "thousand characters/s"))]
     ratios = ["Times faster at p50", "Times faster by characters"] if analyzer else []
     print(
-        table(header + ratios, ([name, *_speeds([runs[name] for runs in timings.values()])] for name in sets))
+        markdown(
+            header + ratios, ([name, *_speeds([runs[name] for runs in timings.values()])] for name in sets)
+        )
     )
 
 

@@ -1,7 +1,7 @@
 """Run detectors over sets of messages, and lay the results out as Markdown."""
 
 import time
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from statistics import median
 from typing import Any
@@ -42,8 +42,3 @@ def share(flags: Sequence[object]) -> str:
 def speed(one: Run) -> tuple[float, float]:
     """The median milliseconds for a message, and thousands of characters a second."""
     return 1000 * median(one.seconds), one.characters / sum(one.seconds) / 1000
-
-
-def table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> str:
-    lines = [header, ["---"] * len(header), *rows]
-    return "\n".join(f"| {' | '.join(map(str, line))} |" for line in lines)

@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from router_eval.baselines.difficulty import litellm_heuristic
-from router_eval.gate.measure import table
+from router_eval.markdown import markdown
 from router_eval.speed.peers import stock_int8
 from router_eval.speed.workload import Workload
 from router_ml import ConfigError, Gate, Router, Scorer
@@ -76,7 +76,7 @@ def routers(workload: Workload) -> str:
     return (
         f"CPU time on one thread, tokenizing included, for {len(workload.traffic)} prompts from MMLU, "
         f"Arena-Hard and AlpacaEval. A prompt counts at its best of {ROUNDS} rounds.\n\n"
-        f"{table(['Path', 'p50 ms', 'p99 ms', *header], rows)}"
+        f"{markdown(['Path', 'p50 ms', 'p99 ms', *header], rows)}"
     )
 
 
@@ -90,7 +90,7 @@ def lengths(workload: Workload) -> str:
     rows = ([name, *(_shown(float(np.median(column[name]))) for column in columns)] for name in contenders)
     return (
         "Milliseconds of CPU time for one prompt, by its length in characters.\n\n"
-        f"{table(['Path', *(f'{length:,}' for length in LENGTHS)], rows)}"
+        f"{markdown(['Path', *(f'{length:,}' for length in LENGTHS)], rows)}"
     )
 
 
@@ -104,7 +104,7 @@ def batches(workload: Workload) -> str:
             rows.append([kind, threads, *(f"{_rate(scorer, texts, size):,.0f}" for size in BATCHES)])
     return (
         "MMLU-Pro prompts a second through `Scorer.predict`, by the size of the batch.\n\n"
-        f"{table(['Router', 'Threads', *map(str, BATCHES)], rows)}"
+        f"{markdown(['Router', 'Threads', *map(str, BATCHES)], rows)}"
     )
 
 
