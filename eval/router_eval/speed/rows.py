@@ -6,7 +6,7 @@ from pathlib import Path
 
 from router_data.costs import costs_of
 from router_data.outcomes import Outcomes
-from router_eval.gate import measure
+from router_eval.markdown import markdown
 from router_eval.speed.ledgers import write_ledger
 from router_eval.speed.processes import ROUTER_ML, Command, usage_of
 from router_eval.speed.workload import Workload
@@ -45,7 +45,7 @@ def table(workload: Workload) -> str:
     return (
         "Time (CPU seconds) and peak memory of each command, with the static router, MMLU-Pro's rows and a "
         "SQLite ledger. The whole policy is left out at the largest size.\n\n"
-        f"{measure.table(header, ([name, *row] for name, row in cells.items()))}"
+        f"{markdown(header, ([name, *row] for name, row in cells.items()))}"
     )
 
 

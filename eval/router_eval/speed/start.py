@@ -4,7 +4,7 @@ import sys
 
 import numpy as np
 
-from router_eval.gate import measure
+from router_eval.markdown import markdown
 from router_eval.speed.processes import ROUTER_ML, Command, usage_of
 from router_eval.speed.workload import Workload
 
@@ -32,5 +32,5 @@ def table(workload: Workload) -> str:
     return (
         f"From the launch of Python to the first decision, or to the CLI's exit. The median of {RUNS} runs"
         f"{', with Python told to write no bytecode' if sys.dont_write_bytecode else ''}.\n\n"
-        f"{measure.table(['Through', 'Seconds', 'CPU seconds', 'Peak MB'], rows)}"
+        f"{markdown(['Through', 'Seconds', 'CPU seconds', 'Peak MB'], rows)}"
     )
