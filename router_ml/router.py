@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from router_ml.config import RouterConfig, load_config, parse_config
+from router_ml.errors import ConfigError
 from router_ml.messages import Prompt
 from router_ml.policy.building import build_policy
 from router_ml.policy.decision import Decision
@@ -23,6 +24,8 @@ class Router:
     """
 
     def __init__(self, config: RouterConfig) -> None:
+        if not isinstance(config, RouterConfig):
+            raise ConfigError("Load a configuration's file or mapping with Router.from_config(source).")
         self.config = config
         self.providers = Providers(config)
         self.policy = build_policy(config, self.providers)

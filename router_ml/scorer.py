@@ -1,7 +1,7 @@
 """Load a bundle and score prompts with it."""
 
 import copy
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping
 from os import PathLike
 from pathlib import Path
 from typing import Self
@@ -11,13 +11,13 @@ import numpy as np
 from router_ml.arrays import Floats, Ints, Mask
 from router_ml.bundle import Bundle
 from router_ml.choice import Estimates
-from router_ml.errors import BundleError, ConfigError
+from router_ml.errors import BundleError, ConfigError, DataError
 from router_ml.manifest import Manifest
 from router_ml.messages import Prompt, request_text
 from router_ml.preparation import Preparer
 from router_ml.prices import Price, estimate_tokens
 from router_ml.promise import solve
-from router_ml.sessions import open_session
+from router_ml.sessions import ExecutionProviders, open_session
 from router_ml.threads import map_in_threads
 
 PROBE_TOLERANCE = 0.03
@@ -33,9 +33,11 @@ class Scorer:
     The graph runs once for each prompt, so that a result never depends on the rest of its batch.
     """
 
-    def __init__(self, bundle: Bundle, threads: int = 1, providers: Sequence[str] | None = None) -> None:
-        if threads < 1:
-            raise ConfigError(f"threads must be at least 1, not {threads}.")
+    def __init__(self, bundle: Bundle, threads: int = 1, providers: ExecutionProviders = None) -> None:
+        if not isinstance(bundle, Bundle):
+            raise ConfigError("Open a bundle's folder with Scorer.load(path).")
+        if not isinstance(threads, int | np.integer) or threads < 1:
+            raise ConfigError(f"threads must be at least 1, not {threads!r}.")
         self._threads, self._providers = threads, providers
         # On a CPU, that fused kernel is slower than the two that it replaces.
         self._session = open_session(bundle.graph, providers, without=["SkipLayerNormFusion"])
@@ -50,9 +52,7 @@ class Scorer:
         self.weight = point.weight if point else None
 
     @classmethod
-    def load(
-        cls, path: str | PathLike[str], threads: int = 1, providers: Sequence[str] | None = None
-    ) -> Self:
+    def load(cls, path: str | PathLike[str], threads: int = 1, providers: ExecutionProviders = None) -> Self:
         """Open a bundle and verify its checksums and probes.
 
         `threads` is the most prompts of a batch that are scored at once. `providers` names ONNX Runtime's
@@ -67,7 +67,7 @@ class Scorer:
                 )
         return scorer
 
-    def __reduce__(self) -> tuple[type[Self], tuple[Bundle, int, Sequence[str] | None]]:
+    def __reduce__(self) -> tuple[type[Self], tuple[Bundle, int, ExecutionProviders]]:
         """Travel to worker processes as the bundle, since a session cannot."""
         return type(self), (self.bundle, self._threads, self._providers)
 
@@ -162,4 +162,7 @@ class Scorer:
 
 
 def _requests(texts: Iterable[Prompt]) -> list[str]:
+    # Iterating over a mapping or a data frame gives its keys, which would be scored as if they were prompts.
+    if isinstance(texts, Mapping) or hasattr(texts, "columns") or not isinstance(texts, Iterable):
+        raise DataError(f"Give a list of prompts, or one column of a table, not {type(texts).__name__}.")
     return [texts] if isinstance(texts, str) else [request_text(text) for text in texts]
