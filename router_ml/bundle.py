@@ -13,6 +13,7 @@ import numpy as np
 from router_ml.arrays import Ints
 from router_ml.errors import BundleError
 from router_ml.evidence import Evidence
+from router_ml.files import check_writable
 from router_ml.manifest import FORMAT, Manifest, version_of
 from router_ml.model_card import model_card
 from router_ml.promise import Promise, solve
@@ -74,7 +75,8 @@ class Bundle:
 
 
 def check_destination(folder: Path) -> None:
-    """Refuse a destination that holds something other than a bundle."""
+    """Refuse a destination that holds something other than a bundle, or cannot be written."""
+    check_writable(folder.resolve())
     if folder.exists() and not (
         folder.is_dir() and ((folder / EVIDENCE).exists() or not any(folder.iterdir()))
     ):

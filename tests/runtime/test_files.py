@@ -1,6 +1,7 @@
 import pytest
 
 from router_ml import ConfigError
+from router_ml.bundle import check_destination
 from router_ml.files import check_writable, replacing
 
 
@@ -16,3 +17,9 @@ def test_a_read_only_folder_is_named(tmp_path, monkeypatch):
     monkeypatch.setattr("os.access", lambda *_: False)  # A mode would not stop root.
     with pytest.raises(ConfigError, match="read-only"):
         check_writable(tmp_path / "new/deep/file")
+
+
+def test_a_bundles_destination_is_checked_before_training(tmp_path):
+    (tmp_path / "results.csv").touch()
+    with pytest.raises(ConfigError, match="is a file"):
+        check_destination(tmp_path / "results.csv/bundle")
