@@ -48,11 +48,19 @@ class Manifest(BaseModel, frozen=True):
     def chooser(self) -> Chooser:
         return Chooser.for_pool(self.models, self.premium, self.prices, self.long_prompt_tokens)
 
+    def _premium_is_cheapest(self) -> bool:
+        own = self.prices.get(self.premium)
+        return own is not None and all(
+            own.input <= price.input and own.output <= price.output for price in self.prices.values()
+        )
+
     def describe_point(self) -> str:
         """The operating point in plain words."""
         point = self.operating_point
         if point is None:
             return "The router is not calibrated, so every request goes to the premium model."
+        if point.weight is None and self._premium_is_cheapest():
+            return f"{self.premium} is both the premium model and the cheapest, so every request goes to it."
         if point.weight is None:
             advice = (
                 f"About {point.more_rows:,} more scored prompts for `router-ml calibrate` would help."

@@ -64,6 +64,8 @@ def _keeping(promise: Promise, evidence: Evidence, chooser: Chooser) -> tuple[fl
     passed = int(np.logical_and.accumulate(proven).sum())
     if passed and (chooser.choose(estimates, weights[passed - 1]) != chooser.premium).any():
         return float(weights[passed - 1]), None
+    if (chooser.choose(estimates, weights[-1]) == chooser.premium).all():
+        return None, None  # Even the greatest weight moves nothing, however many rows there are.
     # The rows at which the best fixed stake would reach the target, on a weight that moves some traffic.
     modest = gains[:, len(weights) // 10]
     growth = np.log1p(np.linspace(0, 0.99, 34)[:, None] / max(-worst, 1e-9) * modest).mean(axis=1).max()

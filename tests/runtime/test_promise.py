@@ -4,6 +4,7 @@ import pytest
 from router_ml.betting import mean_is_positive
 from router_ml.choice import Chooser, Estimates
 from router_ml.evidence import Evidence
+from router_ml.manifest import Manifest
 from router_ml.prices import Price
 from router_ml.promise import Promise, solve
 
@@ -67,6 +68,15 @@ def test_too_few_rows_stay_on_premium_and_ask_for_more():
     assert (point.weight, point.premium_share, point.saving) == (None, 1, 0)
     more, _ = world(np.random.default_rng(0), 20 + point.more_rows)
     assert solve(Promise(), Evidence.observe(more, np.ones_like(more.quality)), CHOOSER).saving > 0.8
+
+
+def test_no_more_rows_are_asked_for_when_premium_is_the_cheapest():
+    estimates, truth = world(np.random.default_rng(0), 100)
+    prices = {"a": Price(0, 10), "b": Price(0, 1)}
+    point = solve(Promise(), Evidence.observe(estimates, truth.round()), Chooser.for_pool("ab", "b", prices))
+    assert (point.weight, point.more_rows) == (None, None)
+    manifest = Manifest.model_construct(premium="b", prices=prices, operating_point=point)
+    assert "b is both the premium model and the cheapest" in manifest.describe_point()
 
 
 def test_a_share_and_a_budget_need_no_scores():
