@@ -4,6 +4,7 @@ import atexit
 import gc
 import sys
 from importlib import import_module
+from typing import Annotated
 
 import typer
 
@@ -27,12 +28,24 @@ COMMANDS = (
 )
 
 
+def _print_version(asked: bool) -> None:
+    if asked:
+        from importlib.metadata import version
+
+        print(f"router-ml {version('router-ml')}")
+        raise typer.Exit
+
+
+def _about(
+    _: Annotated[bool, typer.Option("--version", callback=_print_version, help="Show the version.")] = False,
+) -> None:
+    """Train, evaluate and serve a router that decides which LLM answers each request."""
+
+
 def build_app(names: tuple[str, ...] = COMMANDS) -> typer.Typer:
     """The Typer application with the named sub-commands."""
     app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
-    app.callback(help="Train, evaluate and serve a router that decides which LLM answers each request.")(
-        lambda: None
-    )
+    app.callback()(_about)
     for name in names:
         module = import_module(f"{__name__}.{name.replace('-', '_')}")
         if hasattr(module, "app"):

@@ -22,6 +22,7 @@ Decide = Callable[[Sequence[Prompt]], Iterator[Decision | RouterError]]
 
 _BATCH = 256
 _PANEL = "With --config"
+_USUAL_CONFIG = Path("router.yaml")
 
 
 def _about(text: str, *names: str) -> Any:
@@ -31,7 +32,7 @@ def _about(text: str, *names: str) -> Any:
 def command(
     prompt: Annotated[str | None, typer.Argument(help="The text to route.", show_default=False)] = None,
     bundle: Annotated[Path | None, typer.Option(help="A trained bundle alone: no gate and no rules.")] = None,
-    config: Annotated[Path | None, typer.Option(help="A configuration: the whole policy.")] = None,
+    config: Annotated[Path | None, typer.Option(help="The whole policy. Default: router.yaml.")] = None,
     file: Annotated[
         Path | None,
         typer.Option("--input", help="Prompts: text lines, JSON Lines, CSV or TSV; - is standard input."),
@@ -51,6 +52,8 @@ def command(
     deadline = float(latency) if latency and latency.replace(".", "", 1).isdecimal() else latency
     about = {"plan": plan, "feature": feature, "endpoint": endpoint, "latency": deadline, "model": model}
     stated = {key: value for key, value in about.items() if value is not None}
+    if not bundle and not config and _USUAL_CONFIG.exists():
+        config = _USUAL_CONFIG
     if config and not bundle:
         decide = _with_config(config, confidential=confidential, **stated)
     elif not bundle or config:

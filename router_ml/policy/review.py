@@ -37,7 +37,7 @@ def scorer_notes(policy: Policy) -> Iterator[str]:
     if policy.bundle:
         manifest = policy.bundle.manifest
         yield f"A {manifest.kind} bundle, version {manifest.version}. {manifest.describe_point()}"
-        if any(model.price for model in policy.pool):
+        if any(model.price for model in policy.pool if model.card.only_for is None):
             yield "The operating point is solved for the cards' prices."
         else:
             yield f"No card has a price, so costs are the bundle's: {COST_MEANING[manifest.cost_basis]}."

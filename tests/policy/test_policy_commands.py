@@ -1,6 +1,7 @@
 import json
 import subprocess
 import sys
+from importlib.metadata import version
 from itertools import count
 
 import pytest
@@ -22,6 +23,20 @@ def test_init_writes_what_check_and_route_accept(cli):
     assert ["phi", "llama-local"] in [line.split() for line in checked.out.splitlines()]
     routed = cli("route", "--config", "router.yaml", LONG).out
     assert routed.startswith("cloud-premium (premium)\n  1. gate: nothing sensitive\n  2. heuristic")
+
+
+def test_route_finds_the_configuration_as_check_and_serve_do(cli):
+    cli("init")
+    assert cli("route", LONG).out.startswith("cloud-premium")
+
+
+def test_the_version_is_shown(cli):
+    assert cli("--version").out == f"router-ml {version('router-ml')}\n"
+
+
+def test_check_says_whose_prices_count(cli, make_bundle):
+    cli("init", "--bundle", make_bundle("abc", prices={}))
+    assert "costs are the bundle's" in cli("check").out
 
 
 def test_the_templates_commented_blocks_work_too(cli, tmp_path):
