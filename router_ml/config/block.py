@@ -70,8 +70,12 @@ def _listed(value: Any) -> Any:
     return [value] if isinstance(value, str) else value
 
 
-Tier = Literal["cheap", "mid", "premium"]
+def _lowered(value: Any) -> Any:
+    return value.lower() if isinstance(value, str) else value
+
+
+Tier = Annotated[Literal["cheap", "mid", "premium"], BeforeValidator(_lowered)]
 Name = Annotated[str, StringConstraints(strip_whitespace=True, min_length=1)]
-DataClass = Annotated[str, AfterValidator(_known_class)]
+DataClass = Annotated[str, BeforeValidator(_lowered), AfterValidator(_known_class)]
 ConfigPath = Annotated[Path, AfterValidator(beside_config)]
 OneOrMore = Annotated[tuple[Item, ...], BeforeValidator(_listed)]

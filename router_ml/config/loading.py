@@ -22,7 +22,7 @@ def load_config(path: str | Path) -> RouterConfig:
     """Read and validate a configuration file. Relative paths in it start from its folder."""
     path = Path(path)
     try:
-        loader = yaml.SafeLoader(path.read_bytes())
+        loader = yaml.SafeLoader(content := path.read_bytes())
         root = loader.get_single_node()
         if not isinstance(root, yaml.MappingNode):
             raise ConfigError(f"{path} holds no configuration. `router-ml init` writes one to start from.")
@@ -32,10 +32,18 @@ def load_config(path: str | Path) -> RouterConfig:
         raise ConfigError(f"Cannot read {path}: {error.strerror}. `router-ml init` writes one.") from error
     except yaml.MarkedYAMLError as error:
         line = error.problem_mark.line + 1 if error.problem_mark else 1
-        raise ConfigError(f"{path}, line {line}: not valid YAML: {error.problem}") from None
+        raise ConfigError(f"{path}, line {line}: not valid YAML: {error.problem}{_hint(content)}") from None
     except (yaml.YAMLError, ValueError, RecursionError) as error:
         raise ConfigError(f"{path} is not valid YAML: {error}") from None
     return _validate(document, path.absolute().parent, str(path), lines)
+
+
+def _hint(content: bytes) -> str:
+    """Pasted text can hold white space that looks like a space, and is none to YAML."""
+    if odd := re.search(rb"(?m)(?:^ *|:)(?:\t|\xc2\xa0)", content):
+        line = content.count(b"\n", 0, odd.end()) + 1
+        return f". Line {line} has a tab or a no-break space: type plain spaces there."
+    return ""
 
 
 def parse_config(document: Mapping[str, Any], folder: str | Path = ".") -> RouterConfig:

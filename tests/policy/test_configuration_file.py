@@ -36,6 +36,8 @@ def written(tmp_path, text):
         (GOOD + "      fallbacks: [locl]\n", "Did you mean 'local'?"),
         (GOOD + "    - {name: local}\n", "already taken"),
         (GOOD + "    - {name: auto}\n", "already taken"),
+        (GOOD.replace("name: ", "name:\u00a0"), "Line 3 has a tab or a no-break space"),
+        (GOOD + "\ttier: mid\n", "Line 6 has a tab"),
         (GOOD + "ofline: true\n", "Did you mean 'offline'?"),
         (GOOD + "gate: {term: [x]}\n", "Did you mean 'terms'?"),
         (GOOD + "algorithm: {type: trained}\n", "bundle: FOLDER"),
@@ -104,3 +106,8 @@ def test_routing_imports_nothing_heavy(tmp_path):
     modules = subprocess.run([sys.executable, "-c", code, path], capture_output=True, text=True, check=True)
     heavy = {"aiohttp", "sqlalchemy", "rich", "litellm", "torch", "pyarrow", "huggingface_hub"}
     assert not heavy & set(modules.stdout.split())
+
+
+def test_tiers_and_classes_take_any_letter_case(tmp_path):
+    card = load_config(written(tmp_path, GOOD.replace("cheap", "Cheap") + "      accepts: [PII]\n")).cards[0]
+    assert (card.tier, card.accepts) == ("cheap", ("pii",))
