@@ -80,6 +80,9 @@ def _translated_errors(endpoint: Endpoint) -> Iterator[None]:
     except litellm.UnsupportedParamsError as error:
         message = f"{endpoint.name} does not take one of the request's fields"
         raise CallError("unfit", message, status=400, detail=str(error)) from None
+    except litellm.ContextWindowExceededError as error:  # It knows each provider's words for this.
+        message = f"The request is too long for {endpoint.name}"
+        raise CallError("unfit", message, status=400, detail=str(error)) from None
     except Exception as error:  # noqa: BLE001 (LiteLLM's errors have no common base)
         headers = getattr(error, "litellm_response_headers", None) or {}
         status = getattr(error, "status_code", None) or 500

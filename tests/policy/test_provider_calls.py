@@ -70,6 +70,13 @@ def test_a_failure_is_named_and_never_retried(server, model, reply, kind):
     assert len(server.requests) == 1
 
 
+def test_a_prompt_that_litellm_knows_to_be_too_long_may_go_elsewhere(server):
+    server.respond = Reply("The input exceeds the maximum number of tokens allowed (8).", status=400)
+    with pytest.raises(CallError) as caught:
+        complete(*connect(server, model="hosted_vllm/small"))
+    assert caught.value.kind == "unfit"
+
+
 @pytest.mark.parametrize("raw", [b"<html>", b"[]", b'{"choices": []}', b'{"choices": [3]}'])
 def test_a_reply_of_another_shape_is_malformed(server, raw):
     server.respond = Reply(raw=raw)
