@@ -70,7 +70,8 @@ async def _as_openai_error(request: Request, error: Exception) -> Response:
         case RouterError():
             return error_response(error)
         case HTTPException():
-            return error_response(HttpError(error.status_code, "unknown_url", error.detail, error.headers))
+            message = f"{error.detail}. Chats go to POST /v1/chat/completions, so a base URL ends in /v1."
+            return error_response(HttpError(error.status_code, "unknown_url", message, error.headers))
         case ClientDisconnect():
             return Response(status_code=400)
     return error_response(HttpError(500, "internal_error", "The gateway failed. Its log has the cause."))

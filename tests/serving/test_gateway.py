@@ -156,6 +156,7 @@ def test_bad_bodies_are_refused_with_a_reason(pool):
         assert http.post("/v1/route", content=iter([b" " * 6000] * 2)).status_code == 413
         assert ask(http, headers={"x-router-latency": "soon"}).status_code == 400
         assert http.get("/v1/embeddings").json()["error"]["code"] == "unknown_url"
+        assert "ends in /v1" in http.post("/chat/completions").json()["error"]["message"]
         assert http.post("/v1/chat/completions", content=b"\xef\xbb\xbf" + nested(60)).status_code == 200
     assert len(pool.called) == 1
 
