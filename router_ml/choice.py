@@ -97,7 +97,7 @@ class Chooser:
             differs = np.abs(dearer) > SAME_COST * costs
             even.append((quality - quality[rows, other][:, None])[differs] / dearer[differs])
         positive = np.concatenate(even)[np.concatenate(even) > 0]
-        if not len(positive):
-            return np.zeros(1)
+        if not len(positive):  # No column is dearer and better, so the least weight settles every tie.
+            return np.array([0, 1e-6 / (costs.max() or 1)])
         # The nudge keeps a weight off the exact tie that it came from.
         return np.unique(np.r_[0, np.quantile(positive, np.linspace(0, 1, steps)) * (1 + 1e-6)])

@@ -51,6 +51,18 @@ class Evidence:
         """At most MAX_ROWS rows, in an order that owes nothing to the file's."""
         return self.take(np.random.default_rng(0).permutation(len(self))[:MAX_ROWS])
 
+    def strongest(self, propensity: Floats) -> Self:
+        """The fully scored rows alone, if they prove more than all the rows would.
+
+        A bound must allow for the rarest score, so all the rows count as only rows × the least chance.
+        A row that a live router filled is no fair sample: its prompt is one that came again and again.
+        """
+        known = ~np.isnan(self.scores[:, self.measured])
+        full = np.flatnonzero(known.all(axis=1) & np.isnan(propensity).all(axis=1))
+        if len(full) <= len(self) * self.chance.min(initial=1):
+            return self
+        return self.observe(self.estimates.take(full), self.scores[full])
+
     @property
     def measured(self) -> Mask:
         """The columns that have any score."""

@@ -32,5 +32,6 @@ def aligned(outcomes: Outcomes, manifest: Manifest) -> Outcomes:
 
 def gather(scorer: Scorer, outcomes: Outcomes) -> Evidence:
     """Score the table's prompts through the runtime. The table must have the router's columns."""
-    propensity = None if outcomes.scale == "preference" else outcomes.matrix("propensity")
-    return Evidence.observe(scorer.estimate(outcomes.prompts), observed(outcomes, scorer.premium), propensity)
+    scores, logged = observed(outcomes, scorer.premium), outcomes.matrix("propensity")
+    propensity = None if outcomes.scale == "preference" else logged
+    return Evidence.observe(scorer.estimate(outcomes.prompts), scores, propensity).strongest(logged)

@@ -102,3 +102,21 @@ def test_logged_propensities_undo_the_live_routers_bias():
 def test_a_few_early_losses_do_not_ruin_a_clear_case():
     gains = np.where(np.random.default_rng(0).random((450, 2000)) < 0.015, -0.95, 0.05)
     assert mean_is_positive(gains, -0.95, 0.03, 0.9).mean() > 0.95
+
+
+def test_an_exact_tie_goes_to_the_cheaper_column():
+    chooser = Chooser.for_pool(["large", "small"], "large", {"small": Price(0, 1), "large": Price(0, 10)})
+    estimates = world(np.random.default_rng(0), 200)[0]._replace(quality=np.ones((200, 2)))
+    assert solve(Promise(), Evidence.observe(estimates, np.ones((200, 2))), chooser).saving == pytest.approx(
+        0.9
+    )
+
+
+def test_a_little_feedback_does_not_undo_what_full_rows_prove():
+    random = np.random.default_rng(0)
+    estimates, truth = world(random, 400)
+    scores, propensity = (random.random(truth.shape) < truth).astype(float), np.full(truth.shape, np.nan)
+    scores[300:, 1], propensity[300:, 0] = np.nan, 0.02
+    evidence = Evidence.observe(estimates, scores, propensity)
+    assert solve(Promise(), evidence, CHOOSER).weight is None
+    assert solve(Promise(), evidence.strongest(propensity), CHOOSER).saving > 0.1
