@@ -81,21 +81,20 @@ def test_two_processes_train_one_router(results, tmp_path):
     assert quality[0] > max(quality[1:3])
 
 
-def test_a_wheel_trains_and_routes_outside_the_checkout(tmp_path):
+def test_a_wheel_routes_alone_and_trains_outside_the_checkout(starter_bundle, tmp_path):
     run(ROOT, sys.executable, "-m", "build", "--outdir", tmp_path)
     venv.create(tmp_path / "env")
-    python = tmp_path / "env/bin/python"
-    run(tmp_path, "pip", "--python", python, "install", "--no-deps", *tmp_path.glob("*.whl"))
-    # The dependencies are this environment's. Its .pth files, which name the checkout, are not read.
+    python, command = tmp_path / "env/bin/python", tmp_path / "env/bin/router-ml"
+    run(tmp_path, "pip", "--python", python, "install", "--no-compile", *tmp_path.glob("*.whl"))
+    run(tmp_path, command, "init", "--bundle", starter_bundle)
+    decision = run(tmp_path, command, "route", "--config", "router.yaml", "My name is Joy Ames.", "--json")
+    assert json.loads(decision)["classes"] == ["pii"]
+
+    # Training borrows this environment's packages. Its .pth files, which name the checkout, are not read.
     site = next((tmp_path / "env/lib").glob("python*/site-packages"))
-    (site / "dependencies.pth").write_text(str(Path(pytest.__file__).parents[1]))
+    (site / "training.pth").write_text(str(Path(pytest.__file__).parents[1]))
     assert str(site) in run(tmp_path, python, "-c", "import router_train; print(router_train.__file__)")
-    command = tmp_path / "env/bin/router-ml"
-    assert "model-labelled" in run(
-        tmp_path, command, "train", "starter", "--out", "bundle", "--kind", "static"
-    )
+    assert "model-labelled" in run(tmp_path, command, "train", "starter", "--out", "own", "--kind", "static")
     assert (
-        json.loads(run(tmp_path, command, "route", "--bundle", "bundle", "hello!", "--json"))["model"]
-        == "cheap"
+        json.loads(run(tmp_path, command, "route", "--bundle", "own", "hello!", "--json"))["model"] == "cheap"
     )
-    assert "pii" in run(tmp_path, command, "gate", "scan", "My name is Joy Ames.")
