@@ -48,6 +48,16 @@ def _is_random(candidate: Candidate) -> bool:
     return _is_secret(candidate) and (len(digits(value)) >= 2 or flips > len(value) / 6)
 
 
+def _is_bare_key(candidate: Candidate) -> bool:
+    """Accept a string that changes between digits and the two cases too often to be words, unless an ID."""
+    runs = re.findall(r"[A-Z]?[a-z]+|[A-Z]+|\d+", candidate.value)
+    return (
+        len(runs) > 0.45 * len(candidate.value)
+        and all(re.search(signs, candidate.value) for signs in ("[a-z]", "[A-Z]", r"\d"))
+        and not re.search(r"(ids?|hash|sum|etag|nonce|cursor|signature|content)\W{0,5}$", candidate.before)
+    )
+
+
 def _is_password(candidate: Candidate) -> bool:
     """Accept a literal after "password": quoted, or with a digit or symbol that no word has."""
     value = candidate.value.rstrip(".!?)")
@@ -79,6 +89,9 @@ _SECRETS = (
         _is_random,
     ),
     Rule("api_key", r"(?i)\b(?:bearer|authorization: token|api[ _-]?key) (?P<v>[\w/+=.~-]{16,})", _is_random),
+    Rule("api_key", r"(?:^|[\s\"'`])(?P<v>[A-Za-z0-9]{24,64})(?:$|[\s\"'`,])", _is_bare_key),
+    Rule("api_key", r"(?i)\b(?:the|this|my|our) (?:key|token|secret):? (?P<v>[\w-]{24,})", _is_random),
+    Rule("password", r"\bcurl .{0,80}(?:-u|--user) [\"']?[\w.@-]+:(?P<v>[^\s\"']{4,})", _is_password),
     Rule("password", r"(?i)authorization\W{1,5}basic (?P<v>[\w/+=]{8,})", _is_secret),
     Rule("password", r"://[^\s:/@]*:(?P<v>[^\s/@]{3,})@\w", _is_secret),
     Rule("password", r"\$(?:2[aby]\$\d\d|argon2id?|6)\$[\w./$=,+]{20,}"),

@@ -91,13 +91,19 @@ _PERSONAL = (
         "|tax (?:id|file|payer)|itin|tfn|aadhaa?r|cpf|dni|nie|nif|curp|bsn|pesel|nric|personnummer"
         "|steuer id|personalausweis|codice fiscale|id card|identity card|green card|voter id"
         "|securite sociale|secu|fuhrerschein(?:nummer)?|ausweis(?:nummer)?|cedula"
-        "|sin (?:number|is)|ssn (?:ending|ends)(?: in| with)?",
+        "|sin (?:number|is)|ssn (?:ending|ends)(?: in| with)?|vin|birth certificate"
+        "|last (?:4|four)(?: digits)? of (?:his |her |my |the )?social",
     ),
     Rule(
         "birth_date",
-        r"(?i)(?:(?:\b|_)(?:d\.?o\.?b|date[ _]?of[ _]?birth|birth[ _]?date|geburtsdatum"
+        r"(?i)(?:(?:\b|_)(?:d[./]?o[./]?b|date[ _]?of[ _]?birth|birth[ _]?date|geburtsdatum"
         r"|fecha de nacimiento|date de naissance)|\b(?:i was born(?: on)?|my birthday))"
         rf"{_LINK}(?P<v>{_DATE})",
+    ),
+    Rule(
+        "national_id",
+        rf"(?i)\b(?:(?:my|his|her|with|number|licen[cs]e|registration) plate){_LINK}"
+        r"(?P<v>[a-z]{1,3}[ -]?\d{2,4}[ -]?[a-z]{0,3}|\d[a-z]{3}\d{3})\b",
     ),
     Rule("address", r"(?i)\b(?:p\.? ?o\.? box|postfach|apartado postal) #?\d+"),
 )
@@ -160,12 +166,19 @@ _HEALTH = (
     ),
     _labelled("national_id", "member id|subscriber id|policy (?:number|no|#)|employee (?:id|number)"),
     Rule(
+        "health_record",
+        r"(?i)\b(?:(?:re)?admitted|discharged|date of (?:admission|discharge|service|surgery)"
+        rf"|(?:admission|discharge) date|patient (?:died|was seen))(?: on)?{_LINK}(?P<v>{_DATE})",
+    ),
+    Rule(
         "health",
         r"(?i)(?:\b|_)(?:patients?|diagnos(?:is|es|ed)|prescri(?:bed|ptions?)|medications?|symptoms?"
         r"|\d+ ?(?:mg|mcg)|icd-?10|hiv|cancer|diabet\w+|pregnan\w+|surgery|chemo\w*|biopsy|allerg\w+"
         r"|therapy|psychiatr\w+|blood (?:pressure|test)|lab results?|hospitali[sz]ed|paciente"
         r"|\w+(?:itis|ectomy|oscopy|[a-z]emia|opathy|plasty|algia)|antibiotics?|rash|fever|bloods|x-ray|mri"
-        r"|illness|disease|syndrome|disorder|injury|injuries|rehab|tumou?r|clinic|mmol|mmhg)\b",
+        r"|illness|disease|syndrome|disorder|injury|injuries|rehab|tumou?r|clinic|mmol|mmhg"
+        r"|bowels?|catheter|stitches|faint(?:ed|ing)|vomit\w*|bleeding|seizures?|swollen|deaf|dx|a1c|dnr"
+        r"|blood (?:group|sugar|type)s?|(?:ct|mri|pet) scan|(?:ng|feeding) tube|breech|overdose\w*)\b",
     ),
 )
 

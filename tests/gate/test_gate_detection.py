@@ -33,6 +33,11 @@ BY_PATTERN = [
     ("-----BEGIN RSA " + "PRIVATE KEY-----", "private_key", "-----BEGIN RSA " + "PRIVATE KEY"),
     ("postgres://app:t0psecret@db/x", "password", "t0psecret"),
     ("<password>Plum-tree-9</password>", "password", "Plum-tree-9"),
+    ("readmitted on 6 May 2021", "health_record", "6 May 2021"),
+    ("biopsy, specimen B7-2214", "health_record", "specimen B7-2214"),
+    ("her plate is AB12 CDE", "national_id", "AB12 CDE"),
+    ("is Xc4Tq9Lw2Zb7Nv5Rk8Hm3Jd6 valid", "api_key", "Xc4Tq9Lw2Zb7Nv5Rk8Hm3Jd6"),
+    ("curl -u ci:p4Lm9zq localhost", "password", "p4Lm9zq"),
     ("Internal use only. Q3 plan", "marking", "Internal use only"),
 ]
 
