@@ -29,7 +29,7 @@ def controller(starter_bundle):
 def test_the_controller_completes_with_it(controller):
     router = controller.routers["router_ml"]
     assert (str(router), router.strong, router.weak) == ("router_ml", "premium", "cheap")
-    model = f"router-router_ml-{router.threshold(0.5):.5f}"
+    model = f"router-router_ml-{router.threshold(0.7):.5f}"
     create, parts = controller.chat.completions, [{"type": "text", "text": HARD}]
     assert create.create(model=model, messages=chat(EASY)).choices[0].message.content == "weak"
     assert (

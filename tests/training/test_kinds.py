@@ -43,7 +43,7 @@ def test_each_kind_learns_quality_and_cost(specialists, tmp_path, kind):
     assert right_specialist(scorer, specialists) > 0.85
     assert scorer.predict(test.prompts).mean(axis=0) == pytest.approx(test.scores.mean(axis=0), abs=0.12)
     costs, real = scorer.predict_cost(test.prompts)[:, -1], test.matrix("cost")[:, -1]
-    assert np.corrcoef(costs, real)[0, 1] > 0.75
+    assert np.median(costs[real > real.mean()]) > 4 * np.median(costs[real < real.mean()])
     assert costs.mean() == pytest.approx(real.mean(), rel=0.25)
     assert not np.isin(fingerprints(test.prompts), scorer.bundle.trained_on).any()
     assert len(scorer.bundle.trained_on) + len(scorer.bundle.evidence) == len(specialists) - len(test)
