@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 
 import re2
 
-from router_ml.errors import DataError
+from router_ml.errors import ConfigError, DataError
 from router_ml.gate.confidential import CONFIDENTIAL_RULES
 from router_ml.gate.context import drop_anonymous, records_near_health
 from router_ml.gate.findings import CLASS_OF_KIND, Finding, Scan, Span
@@ -44,6 +44,8 @@ class Gate:
     def load(cls, settings: GateSettings | None = None) -> "Gate":
         """Load the patterns, the tagger and, if the settings ask for it, Presidio."""
         settings = settings or GateSettings()
+        if not isinstance(settings, GateSettings):
+            raise ConfigError("Gate.load takes GateSettings, such as `load_config('router.yaml').gate`.")
         from router_ml.gate.tagger import Tagger  # reading a configuration should not import ONNX Runtime
 
         models: list[Detector] = [Tagger(settings.tagger, settings.threshold)]
