@@ -21,6 +21,8 @@ _LABELLED = re.compile(
 _NOT_A_RECORD = re.compile(
     r"(?i)(?:nct|isrctn|pmc|rs|cve)-?\d.*|\d+000|\d{1,4}[-/]\d{2,4}|.*\d(?:mg|iu|ml|u)"
 )
+# A trial's number, or a LaTeX command with its one-letter argument. A path's backslash follows a word.
+_NOTATION = re.compile(r"(?i:\bnct\d{8}\b)|(?<![^\s$({=+])\\[a-z]{2,12}\b(?: [a-z]\b)?")
 _CATALOGUE = re.compile(r"(?i)\b(?:pmid|doi|isbn|snomed(?: ct)?|ndc|loinc|omim|cas|rxnorm)\b[^.]{0,12}$")
 
 
@@ -43,3 +45,8 @@ def drop_anonymous(findings: Sequence[Finding]) -> list[Finding]:
     certain = [finding for finding in findings if finding.kind not in CONTEXT_KINDS]
     identified = any(finding.data_class in ("pii", "financial", "phi") for finding in certain)
     return list(findings) if identified else certain
+
+
+def notation(text: str) -> list[Span]:
+    """Public notation, which a model's guess must not turn into a name or a record number."""
+    return [Span("", *found.span()) for found in _NOTATION.finditer(text)]

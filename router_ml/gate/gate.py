@@ -10,7 +10,7 @@ import re2
 
 from router_ml.errors import ConfigError, DataError
 from router_ml.gate.confidential import CONFIDENTIAL_RULES
-from router_ml.gate.context import drop_anonymous, records_near_health
+from router_ml.gate.context import drop_anonymous, notation, records_near_health
 from router_ml.gate.findings import CLASS_OF_KIND, Finding, Scan, Span
 from router_ml.gate.matching import Rule, RuleSet
 from router_ml.gate.normalize import normalize, restore_positions
@@ -101,7 +101,8 @@ class Gate:
         plain = normalize(text)
         spans = self._rules.find(plain)
         if not plumbing:
-            spans += [span for model in self._models for span in model(plain)]
+            if guesses := [span for model in self._models for span in model(plain)]:
+                spans += _outside(guesses, notation(plain), len(plain))
             spans += records_near_health(plain, spans)
         for start, end, decoded in _base64_texts(plain):
             spans += [Span(span.kind, start, end) for span in self._detect(decoded, plumbing)]

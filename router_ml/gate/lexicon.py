@@ -1,6 +1,6 @@
-"""What the tagger knows about words before it reads them: their meaning, and who is famous."""
+"""What the tagger knows about words before it reads them: their meaning, and which names are well known."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from pathlib import Path
 from zlib import crc32
 
@@ -10,6 +10,8 @@ from router_ml.arrays import Floats, Ints
 from router_ml.gate.words import split_words, word_key
 
 MODEL_FOLDER = Path(__file__).with_name("model")
+#: Names that are seldom a private person's. Adding an entry needs no retraining.
+LISTS = ("public_names", "eponyms", "medicines")
 
 
 class Lexicon:
@@ -33,26 +35,28 @@ class Lexicon:
         return vectors
 
 
-def public_names() -> list[str]:
-    """Well-known people and characters, in normalised spelling."""
-    return (MODEL_FOLDER / "public_names.txt").read_text("utf-8").splitlines()
+def listed(name: str) -> list[str]:
+    """The entries of one of `LISTS`, in normalised spelling."""
+    return (MODEL_FOLDER / f"{name}.txt").read_text("utf-8").splitlines()
 
 
 class NameList:
-    """Finds whole names from a list, in any letter case."""
+    """Finds whole entries of `LISTS`, in any letter case."""
 
-    def __init__(self, names: Iterable[str]) -> None:
-        self._by_first_word: dict[int, list[list[int]]] = {}
-        for name in names:
-            keys = [word_key(word.strip()) for word in split_words(name)]
-            self._by_first_word.setdefault(keys[0], []).append(keys)
+    def __init__(self) -> None:
+        self._by_first_word: dict[int, list[tuple[list[int], int]]] = {}
+        for index, name in enumerate(LISTS):
+            for entry in listed(name):
+                keys = [word_key(word.strip()) for word in split_words(entry)]
+                self._by_first_word.setdefault(keys[0], []).append((keys, 2 * index + min(len(keys), 2)))
 
     def mark(self, keys: Sequence[int]) -> Ints:
-        """For each word: 2 within a listed name of several words, 1 for a listed single name, else 0."""
+        """For each word 0, or else which list it is on, and whether alone or in a longer entry."""
         marks = np.zeros(len(keys), np.int32)
+        covered = 0
         for start, key in enumerate(keys):
-            for name in self._by_first_word.get(key, ()):
-                end = start + len(name)
-                if keys[start:end] == name:
-                    marks[start:end] = max(marks[start], min(len(name), 2))
+            for entry, mark in self._by_first_word.get(key, ()):
+                end = start + len(entry)
+                if end > covered and keys[start:end] == entry:
+                    marks[start:end], covered = mark, end
         return marks

@@ -10,11 +10,11 @@ import numpy as np
 from router_ml.arrays import Floats
 from router_ml.errors import BundleError
 from router_ml.gate.findings import CONTEXT_KINDS, Span
-from router_ml.gate.lexicon import MODEL_FOLDER, Lexicon, NameList, public_names
+from router_ml.gate.lexicon import MODEL_FOLDER, Lexicon, NameList
 from router_ml.gate.words import describe, split_words
 from router_ml.sessions import open_session
 
-FORMAT = "router-ml-tagger/1"
+FORMAT = "router-ml-tagger/2"
 SHIPPED_TAGGER = MODEL_FOLDER / "tagger.onnx"
 
 _NUMBERED = ("phone", "national_id", "birth_date", "card", "account", "health_record")
@@ -36,7 +36,7 @@ class Tagger:
     def __init__(self, path: Path | None = None, threshold: float | None = None) -> None:
         path = path or SHIPPED_TAGGER
         self._lexicon = Lexicon()
-        self._famous = NameList(public_names())
+        self._famous = NameList()
         try:
             self._session: Any = open_session(path)
         except Exception as error:  # noqa: BLE001 (ONNX Runtime's errors have no common base)

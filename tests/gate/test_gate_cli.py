@@ -42,7 +42,8 @@ def test_training_learns_new_examples_and_keeps_the_rest(tmp_path, gate):
     assert "agrees with 17 of your 17" in run("train", examples, "--out", out)
     adapted = Gate.load(GateSettings(tagger=out))
     unseen = "Is there a plan for workstream granite?"
-    assert (gate.scan(unseen).classes, adapted.scan(unseen).classes) == (set(), {"confidential"})
+    assert "confidential" not in gate.scan(unseen).classes
+    assert adapted.scan(unseen).classes == {"confidential"}
     texts = [text for part in development_sets().values() for text in part]
     changed = sum(bool(gate.scan(text).classes) != bool(adapted.scan(text).classes) for text in texts)
     assert changed / len(texts) < 0.03

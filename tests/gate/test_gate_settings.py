@@ -5,8 +5,9 @@ from pydantic import ValidationError
 
 from router_ml import BundleError, ConfigError
 from router_ml.gate import Gate, GateSettings
-from router_ml.gate.lexicon import MODEL_FOLDER, public_names
+from router_ml.gate.lexicon import LISTS, MODEL_FOLDER, listed
 from router_ml.gate.normalize import normalize
+from router_ml.gate.tagger import FORMAT
 
 
 def classes(text, **settings):
@@ -53,7 +54,7 @@ def test_a_missing_or_damaged_tagger_is_an_error(tmp_path):
     path = tmp_path / "tagger.onnx"
     with pytest.raises(BundleError, match="Cannot load"):
         Gate.load(GateSettings(tagger=path))
-    newer = (MODEL_FOLDER / "tagger.onnx").read_bytes().replace(b"router-ml-tagger/1", b"router-ml-tagger/9")
+    newer = (MODEL_FOLDER / "tagger.onnx").read_bytes().replace(FORMAT.encode(), b"router-ml-tagger/9")
     path.write_bytes(newer)
     with pytest.raises(BundleError, match="this version"):
         Gate.load(GateSettings(tagger=path))
@@ -61,7 +62,7 @@ def test_a_missing_or_damaged_tagger_is_an_error(tmp_path):
 
 def test_the_shipped_files():
     assert sum(path.stat().st_size for path in MODEL_FOLDER.iterdir()) <= 8_000_000
-    assert all(name and name == normalize(name) for name in public_names())
+    assert all(name and name == normalize(name) for title in LISTS for name in listed(title))
 
 
 def test_presidio_adds_findings():

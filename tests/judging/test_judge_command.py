@@ -185,7 +185,10 @@ def test_chats_are_judged_and_gated_whole(lab):
     lab.cards["big"]["accepts"] = ["pii"]
     lab.small.respond, lab.big.respond = "poor", "good"
     be_fair(lab)
-    rows = [chat("Speak French.", "An easy greeting"), chat(f"The user is {EMAIL}", "An easy farewell")]
+    rows = [
+        chat("Speak French.", "An easy greeting"),
+        chat(f"Copy each reply to {EMAIL}", "An easy farewell"),
+    ]
     lab.run("collect", lab.write("chats.jsonl", rows), "--grade", "none")
     with pytest.raises(DataError, match="--prompts"):
         judge(lab, "collected.parquet")

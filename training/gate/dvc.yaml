@@ -22,6 +22,8 @@ stages:
       - models/gate/words.txt
       - router_ml/gate/model/lexicon.npz
       - router_ml/gate/model/public_names.txt
+      - router_ml/gate/model/eponyms.txt
+      - router_ml/gate/model/medicines.txt
       - router_ml/gate/words.py
       - training/router_train/gate
     outs:

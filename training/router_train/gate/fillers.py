@@ -4,6 +4,7 @@ import string
 from collections.abc import Callable
 from random import Random
 
+from router_ml.gate.lexicon import listed
 from router_train.gate.grammar import Generator
 from router_train.gate.people import People
 from router_train.gate.vocabulary import Vocabulary
@@ -16,7 +17,9 @@ _GENERIC_DRUGS = (
     "umab inib oxaban gliflozin glutide gliptin osin olol ipine sartan april statin azole mycin cillin "
     "oxetine azepam idone avir azide ocaine triptan"
 )
-_BRANDED_DRUGS = "ara izi esto ixa yra ega ance uvia ex ia vy tyx ane ol ica elto"
+_BRANDED_DRUGS = (
+    "ara izi esto ixa yra ega ance uvia ex ia vy tyx ane ol ica elto vi zo ta ya mbi tro xi ena eo ix ia"
+)
 _ENDINGS = (
     "",
     "",
@@ -40,7 +43,7 @@ _ENDINGS = (
 
 def fillers(people: People, vocabulary: Vocabulary, random: Random) -> dict[str, Generator]:
     """Generators for the impersonal slots in the templates."""
-    words = vocabulary.plain
+    words, medicines = vocabulary.plain, listed("medicines")
     faker, pick, between = people.faker("en_US"), random.choice, random.randint
 
     def number() -> str:
@@ -111,6 +114,7 @@ def fillers(people: People, vocabulary: Vocabulary, random: Random) -> dict[str,
     generators = {name: _unlabelled(make) for name, make in makers.items()}
     return generators | {
         "sum": Generator(lambda _: money(), "transaction"),
+        "branddrug": Generator(lambda _: pick(medicines), "health"),
         "newdrug": Generator(lambda _: new_drug(), "health"),
     }
 

@@ -11,7 +11,7 @@ import torch
 from torch import Tensor
 
 from router_ml.arrays import Ints
-from router_ml.gate.lexicon import Lexicon, NameList, public_names
+from router_ml.gate.lexicon import Lexicon, NameList
 from router_ml.gate.tagger import LABELS
 from router_ml.gate.words import BUCKETS, describe, split_words
 from router_train.gate.examples import UNSURE, Example
@@ -34,7 +34,7 @@ class _Batch(NamedTuple):
 
 def encode(examples: Iterable[Example]) -> list[Ints]:
     """For each example a table with a row for each word: its key, traits, fame and label."""
-    famous, tables = NameList(public_names()), []
+    famous, tables = NameList(), []
     for text, spans in examples:
         words = split_words(text)
         keys, traits = describe(words)

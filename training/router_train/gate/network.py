@@ -10,7 +10,7 @@ import torch
 from torch import Tensor, nn
 
 from router_ml.files import replacing
-from router_ml.gate.lexicon import Lexicon
+from router_ml.gate.lexicon import LISTS, Lexicon
 from router_ml.gate.tagger import FORMAT, LABELS
 from router_ml.gate.words import BUCKETS, TRAITS
 
@@ -25,7 +25,7 @@ class Network(nn.Module):
     def __init__(self, vector_width: int) -> None:
         super().__init__()
         self.traits = nn.Embedding(BUCKETS, _TRAIT_WIDTH)
-        self.fame = nn.Embedding(3, _TRAIT_WIDTH)
+        self.fame = nn.Embedding(1 + 2 * len(LISTS), _TRAIT_WIDTH)
         self.read = nn.Linear(vector_width + (TRAITS + 1) * _TRAIT_WIDTH, 2 * _WIDTH)
         self.narrow = nn.Linear(2 * _WIDTH, _WIDTH)
         self.layers = nn.ModuleList(

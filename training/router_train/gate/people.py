@@ -10,7 +10,7 @@ from random import Random
 
 from faker import Faker
 
-from router_ml.gate.lexicon import public_names
+from router_ml.gate.lexicon import listed
 from router_ml.gate.normalize import normalize
 from router_train.gate.grammar import Generator, Section
 
@@ -29,6 +29,7 @@ _LOCALES = {
 }
 _ROADS = "Street St St. Road Rd Avenue Ave Lane Ln Drive Dr Court Ct Way Close Place Blvd Terrace Crescent"
 _DATES = "%Y-%m-%d,%d/%m/%Y,%m/%d/%Y,%m/%d/%y,%d.%m.%Y,%d %B %Y,%B %d@ %Y,%d-%b-%Y,%b %d %Y,%Y/%m/%d"
+_PARTICLES = ("van", "van der", "de", "de la", "von", "da", "dos", "bin", "al", "el", "di", "St.")
 _BIRTHS = date(1930, 1, 1), date(2026, 1, 1)
 _PHONES = (
     "%##-####|%## ####|%#########|0%#########|0%## ### ###|0%-## ## ##|%# ## ## ##|%## ### ###|%#### #####"
@@ -58,7 +59,7 @@ class People:
 
     def __init__(self, sections: Mapping[str, Section], common: Set[str], random: Random) -> None:
         self._sections, self._common, self._random = sections, common, random
-        self._famous = public_names()
+        self._famous, self._eponyms = listed("public_names"), listed("eponyms")
         self._famous_in_full = [name for name in self._famous if " " in name]
         self.faker = cache(self._new_faker)
 
@@ -70,6 +71,7 @@ class People:
             "last": Generator(lambda _: self._lone_name("last"), "person"),
             "namesake": Generator(lambda _: pick(self._famous_in_full), "person"),
             "famous": Generator(lambda _: pick(self._famous)),
+            "eponymous": Generator(lambda _: pick(self._eponyms)),
             "stranger": Generator(lambda _: self._full_name(self.faker("en_US"))),
             "character": Generator(lambda _: self._name("first", self.faker("en_US"))),
             "surname": Generator(lambda _: self._name("last", self.faker(pick(("en_US", "en_GB", "de_DE"))))),
@@ -120,6 +122,8 @@ class People:
             return self._listed(f"roman{part}")
         if roll < 0.3 and part == "first":
             return self._listed("commonname")
+        if roll < 0.215 and part == "last":  # patients are called Hodgkin too
+            return self._random.choice(self._eponyms).split()[-1]
         if roll > 0.86:  # a name that no list has
             return f"{make()[: self._random.randint(2, 4)]}{make()[-self._random.randint(2, 5) :].lower()}"
         return str(make())
@@ -151,6 +155,7 @@ class People:
             f"{last.upper()} {first}": 1,
             f"{initial}. {last}": 4,
             f"{first} {initial}.": 2,
+            f"{first} {self._random.choice(_PARTICLES)} {last}": 2,
         }
         return self._random.choices(list(forms), list(forms.values()))[0]
 
