@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import torch
 from scipy.sparse import csr_array
+from threadpoolctl import ThreadpoolController
 from torch import Tensor
 
 from router_train.progress import steps
@@ -19,6 +20,8 @@ Loss = Callable[[Tensor, Targets], Tensor]
 SCALES = tuple(2.0**power for power in range(-2, 6))
 USUAL_SCALE = 0.5
 BIAS_SCALE = 4.0
+
+_THREADS = ThreadpoolController()
 
 
 def minimise(objective: Callable[[], Tensor], parameters: Sequence[Tensor], iterations: int = 100) -> None:
@@ -33,7 +36,8 @@ def minimise(objective: Callable[[], Tensor], parameters: Sequence[Tensor], iter
         loss.backward()
         return loss.detach()
 
-    optimiser.step(closure)
+    with _THREADS.limit(limits=1, user_api="blas"):  # or NumPy's and torch's threads fight
+        optimiser.step(closure)
 
 
 class _Product(torch.autograd.Function):
