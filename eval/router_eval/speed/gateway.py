@@ -131,19 +131,20 @@ def main(
         Path, typer.Argument(exists=True, help="A virtual environment with litellm[proxy].")
     ],
     bundles: Annotated[list[Path], typer.Argument(exists=True, help="The last is also run with budgets.")],
+    ledger: Annotated[str | None, typer.Option(help="An empty database's URL, in place of SQLite.")] = None,
 ) -> None:
     """Print a Markdown table of the latency that each gateway adds, and the requests that it can serve."""
-    prompts = traffic()
+    prompts, stored = traffic(), {"ledger": ledger} if ledger else {}
     with ExitStack() as stack:
         folder = Path(stack.enter_context(tempfile.TemporaryDirectory()))
         command = [sys.executable, "-m", "router_eval.speed.upstream"]
         upstream = stack.enter_context(serving(command, folder / "upstream.log")).url
         urls = {DIRECT: upstream, PEER: start_litellm(stack, folder, upstream, litellm_venv)}
         for bundle in bundles:
-            urls[f"router-ml, {bundle.name}"] = start_ours(stack, folder, upstream, bundle)
+            urls[f"router-ml, {bundle.name}"] = start_ours(stack, folder, upstream, bundle, **stored)
         budgets = {"tenant": {"month": 1e6}, "user": {"day": 1e6}}
         urls[f"router-ml, {bundles[-1].name}, budgets"] = start_ours(
-            stack, folder, upstream, bundles[-1], budgets=budgets
+            stack, folder, upstream, bundles[-1], budgets=budgets, **stored
         )
         print(asyncio.run(measure(urls, prompts)))
 
