@@ -27,7 +27,7 @@ stages:
   # The gateway's table needs `--litellm-proxy VENV` as well.
   speed:
     cmd: python -m router_eval.speed --bundles ../models --most-rows 1000000 --out ../reports/benchmarks/speed.md
-    deps: [router_eval, ../router_ml, ../models/classifier, ../models/dual-encoder, ../models/static]
+    deps: [router_eval, ../models/classifier, ../models/dual-encoder, ../models/static]
     outs: [../reports/benchmarks/speed.md]
 
   judge:
