@@ -9,7 +9,6 @@ import math
 import torch
 from torch import Tensor, nn
 
-from router_data.costs import mean_answer_tokens
 from router_train.features import GRAM_BUCKETS, Shape, gram_matrix, grams
 from router_train.lesson import Lesson
 from router_train.linear import Design, constant, cross_validate
@@ -105,7 +104,7 @@ def fit_head(
 
     base = constant(design, targets, quality_loss, torch.zeros(columns))
     quality, held_logits = cross_validate(design, targets, quality_loss, base, folds)
-    typical = torch.tensor(mean_answer_tokens(targets.answer_tokens.numpy())).float().log()
+    typical = targets.typical_log_tokens()
     lengths, held_lengths = constant(design, targets, length_loss, typical), torch.zeros(len(held), columns)
     if not targets.answer_tokens.isnan().all():
         lengths, held_lengths = cross_validate(design, targets, length_loss, lengths, folds)

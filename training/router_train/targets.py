@@ -8,6 +8,7 @@ import torch
 from torch import Tensor
 from torch.nn.functional import binary_cross_entropy_with_logits as cross_entropy
 
+from router_data.costs import mean_answer_tokens
 from router_data.outcomes import Pairs
 from router_ml.arrays import Floats, Ints
 
@@ -29,6 +30,10 @@ class Targets:
 
     def __len__(self) -> int:
         return len(self.scores)
+
+    def typical_log_tokens(self) -> Tensor:
+        """The log of each column's mean answer length, from which a fit of lengths starts."""
+        return torch.tensor(mean_answer_tokens(self.answer_tokens.numpy())).float().log()
 
     def take(self, rows: Ints | Tensor, device: torch.device | str = "cpu") -> Self:
         """These distinct prompts, in this order."""

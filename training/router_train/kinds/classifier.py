@@ -3,7 +3,6 @@
 import torch
 from torch import Tensor, nn
 
-from router_data.costs import mean_answer_tokens
 from router_ml.arrays import Ints
 from router_train.encoders import Encoder, Transformer
 from router_train.head import fit_head
@@ -27,7 +26,7 @@ class Classifier(Objective):
     def __init__(self, lesson: Lesson, encoder: Encoder, embeddings: Tensor) -> None:
         super().__init__()
         self.lesson, self.encoder = lesson, encoder
-        typical = torch.tensor(mean_answer_tokens(lesson.targets.answer_tokens.numpy())).float().log()
+        typical = lesson.targets.typical_log_tokens()
         parts = (
             probe(lesson, embeddings, quality_loss, 0 * typical),
             probe(lesson, embeddings, length_loss, typical),

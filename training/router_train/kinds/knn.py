@@ -5,7 +5,6 @@ from itertools import product
 import torch
 from torch import Tensor, nn
 
-from router_data.costs import mean_answer_tokens
 from router_train.encoders import Encoder, Transformer
 from router_train.lesson import Lesson
 from router_train.linear import Design, Loss, constant
@@ -60,7 +59,7 @@ def learn(lesson: Lesson, encoder: Transformer) -> tuple[Encoder, nn.Module]:
     """Sharpness and shrinkage are the ones that best predict each example from the others."""
     examples = encoder.embed(lesson.ids[:MOST_EXAMPLES], recentre=True)
     targets = lesson.targets.take(torch.arange(len(examples)))
-    typical = torch.tensor(mean_answer_tokens(targets.answer_tokens.numpy())).float().log()
+    typical = targets.typical_log_tokens()
     parts = _votes(targets, quality_loss, 0 * typical), _votes(targets, length_loss, typical)
     similar = (examples[:JUDGED_EXAMPLES] @ examples.T).fill_diagonal_(-2)
     cosines, nearest = similar.topk(min(NEIGHBOURS, len(examples) - 1))
